@@ -1,0 +1,244 @@
+"""Agreement between a label map and a reference: per class, and as partitions."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial import KDTree
+
+from segfcm.errors import InputError
+from segfcm.parallel import thread_count
+
+_MOST_PAIRS = 50_000_000  # The overlap table is dense: 400 MB at this size.
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    """How well one class of the truth was found."""
+
+    truth: int
+    label: int | None
+    """The label matched to this class; None if no free label overlaps it."""
+    dice: float
+    jaccard: float
+    precision: float
+    recall: float
+    hausdorff95: float | None
+    """In the units of `spacing`, else in pixels; None without a matched label."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The result of `score`."""
+
+    classes: tuple[ClassScore, ...]
+    rand_index: float
+    covering: float
+    variation_of_information: float
+    """In bits."""
+
+    @property
+    def mean_dice(self) -> float:
+        return sum(each.dice for each in self.classes) / len(self.classes)
+
+    def as_dict(self) -> dict[str, Any]:
+        """The same figures as plain values for `json.dumps`."""
+        classes = [asdict(each) for each in self.classes]
+        return asdict(self) | {"classes": classes, "mean_dice": self.mean_dice}
+
+
+def score(
+    labels: ArrayLike, truth: ArrayLike, *, spacing: tuple[float, ...] | None = None
+) -> Scores:
+    """Compare two integer maps of one shape, whatever their numbering.
+
+    Labels and classes are paired as in `match_labels`. Where 0 pairs with 0, it is background
+    and is left out of `classes`; any other 0 is a region like the rest. The three partition
+    measures count every pixel.
+
+    >>> score([[2, 2, 1, 1]], [[0, 0, 255, 255]]).mean_dice
+    1.0
+    """
+    labels, truth = _label_maps(labels, truth)
+    overlap = _overlap(labels, truth)
+    matches = overlap.matches()
+    if matches.get(0) == 0 and len(matches) > 1:
+        del matches[0]
+    classes = []
+    for value, label in matches.items():
+        if label is None:
+            classes.append(ClassScore(value, None, 0.0, 0.0, 0.0, 0.0, None))
+            continue
+        pair = labels == label, truth == value
+        shares = (measure(*pair) for measure in (dice, jaccard, precision, recall))
+        classes.append(ClassScore(value, label, *shares, hausdorff95(*pair, spacing=spacing)))
+    return Scores(tuple(classes), overlap.rand_index(), overlap.covering(), overlap.variation())
+
+
+def match_labels(labels: ArrayLike, truth: ArrayLike) -> dict[int, int | None]:
+    """Give each class of `truth` its own label, or None, so that the summed Dice is largest."""
+    return _overlap(*_label_maps(labels, truth)).matches()
+
+
+def rand_index(labels: ArrayLike, truth: ArrayLike) -> float:
+    """The share of pixel pairs that both maps join or both separate."""
+    return _overlap(*_label_maps(labels, truth)).rand_index()
+
+
+def covering(labels: ArrayLike, truth: ArrayLike) -> float:
+    """The best Jaccard index of each truth class with any label, averaged by class size."""
+    return _overlap(*_label_maps(labels, truth)).covering()
+
+
+def variation_of_information(labels: ArrayLike, truth: ArrayLike) -> float:
+    """H(labels | truth) + H(truth | labels) in bits; 0 for the same partition."""
+    return _overlap(*_label_maps(labels, truth)).variation()
+
+
+def dice(found: ArrayLike, truth: ArrayLike) -> float:
+    """Twice the overlap of two masks over their summed size; 1 if both are empty."""
+    both, ours, theirs = _sizes(found, truth)
+    return _share(2 * both, ours + theirs)
+
+
+def jaccard(found: ArrayLike, truth: ArrayLike) -> float:
+    """The overlap of two masks over their union; 1 if both are empty."""
+    both, ours, theirs = _sizes(found, truth)
+    return _share(both, ours + theirs - both)
+
+
+def precision(found: ArrayLike, truth: ArrayLike) -> float:
+    """The share of the mask `found` that lies in `truth`; 1 if it is empty."""
+    both, ours, _ = _sizes(found, truth)
+    return _share(both, ours)
+
+
+def recall(found: ArrayLike, truth: ArrayLike) -> float:
+    """The share of the mask `truth` that lies in `found`; 1 if it is empty."""
+    return precision(truth, found)
+
+
+def hausdorff95(
+    found: ArrayLike, truth: ArrayLike, *, spacing: tuple[float, ...] | None = None
+) -> float:
+    """The larger of the two directed 95th percentiles of distance between the masks' surfaces.
+
+    It is 0 if both masks are empty and infinite if one is.
+    """
+    ours, theirs = map(_surface, _masks(found, truth))
+    steps = np.ones(ours.ndim) if spacing is None else np.asarray(spacing, float)
+    if steps.shape != (ours.ndim,) or not (np.isfinite(steps) & (steps > 0)).all():
+        raise InputError(f"spacing is {spacing}; give {ours.ndim} positive lengths, one an axis")
+    if not (ours.any() and theirs.any()):
+        return math.inf if ours.any() or theirs.any() else 0.0
+
+    def points(mask: NDArray[np.bool_]) -> NDArray[np.float64]:
+        return np.transpose(np.unravel_index(np.flatnonzero(mask), mask.shape)) * steps
+
+    def directed(source: NDArray[np.bool_], target: NDArray[np.bool_]) -> float:
+        # Shared points are at distance 0, so only the others are looked up.
+        tree = KDTree(points(target), leafsize=32, balanced_tree=False, compact_nodes=False)
+        apart = tree.query(points(source & ~target), workers=thread_count())[0]
+        return float(np.percentile(np.pad(apart, (np.count_nonzero(source & target), 0)), 95))
+
+    return max(directed(ours, theirs), directed(theirs, ours))
+
+
+class _Overlap(NamedTuple):
+    """The pixels that each label (row) shares with each truth class (column)."""
+
+    labels: list[int]
+    classes: list[int]
+    counts: NDArray[np.float64]
+
+    def summed_sizes(self) -> NDArray[np.float64]:
+        return np.add.outer(self.counts.sum(1), self.counts.sum(0))
+
+    def matches(self) -> dict[int, int | None]:
+        matches: dict[int, int | None] = dict.fromkeys(self.classes)
+        rows, columns = linear_sum_assignment(self.counts / self.summed_sizes(), maximize=True)
+        for row, column in zip(rows, columns, strict=True):
+            if self.counts[row, column]:
+                matches[self.classes[column]] = self.labels[row]
+        return matches
+
+    def rand_index(self) -> float:
+        ours, theirs, total = self.counts.sum(1), self.counts.sum(0), self.counts.sum()
+        disputed = ours @ ours + theirs @ theirs - 2 * (self.counts**2).sum()
+        return float(1 - disputed / max(total * (total - 1), 1))
+
+    def covering(self) -> float:
+        best = (self.counts / (self.summed_sizes() - self.counts)).max(0)
+        return float(np.average(best, weights=self.counts.sum(0)))
+
+    def variation(self) -> float:
+        rows, columns = self.counts.nonzero()
+        joint = self.counts[rows, columns]
+        bits = np.log2(self.counts.sum(1)[rows] * self.counts.sum(0)[columns] / joint**2)
+        return float(np.average(bits, weights=joint))
+
+
+def _overlap(labels: NDArray[Any], truth: NDArray[Any]) -> _Overlap:
+    # Label maps are long runs of one pair of values, so only the runs are sorted.
+    labels, truth = labels.ravel(), truth.ravel()
+    changes = (labels[1:] != labels[:-1]) | (truth[1:] != truth[:-1])
+    starts = np.flatnonzero(np.append(True, changes))
+    ours, rows = np.unique(labels[starts], return_inverse=True)
+    theirs, columns = np.unique(truth[starts], return_inverse=True)
+    if (pairs := ours.size * theirs.size) > _MOST_PAIRS:
+        raise InputError(
+            f"{ours.size} labels and {theirs.size} truth classes are too many to match; "
+            "give label maps, not images"
+        )
+    counts = np.bincount(rows * theirs.size + columns, np.diff(starts, append=labels.size), pairs)
+    table = counts.astype(float, copy=False).reshape(ours.size, theirs.size)
+    return _Overlap(list(map(int, ours)), list(map(int, theirs)), table)
+
+
+def _same_shape(labels: ArrayLike, truth: ArrayLike) -> tuple[NDArray[Any], NDArray[Any]]:
+    labels, truth = np.ascontiguousarray(labels), np.ascontiguousarray(truth)
+    if labels.shape != truth.shape:
+        raise InputError(
+            f"the labels have shape {labels.shape} and the truth {truth.shape}; "
+            "give two maps on one grid"
+        )
+    return labels, truth
+
+
+def _label_maps(labels: ArrayLike, truth: ArrayLike) -> tuple[NDArray[Any], NDArray[Any]]:
+    maps = _same_shape(labels, truth)
+    for name, array in zip(("label map", "truth"), maps, strict=True):
+        whole = array.dtype.kind in "biu" or (
+            array.dtype.kind == "f" and np.isfinite(array).all() and (array == array.round()).all()
+        )
+        if not whole or not array.size:
+            fault = "holds values that are not whole numbers" if array.size else "is empty"
+            raise InputError(f"the {name} {fault}; give a map with one integer a class")
+    return maps
+
+
+def _masks(found: ArrayLike, truth: ArrayLike) -> list[NDArray[np.bool_]]:
+    return [mask.astype(bool, copy=False) for mask in _same_shape(found, truth)]
+
+
+def _sizes(found: ArrayLike, truth: ArrayLike) -> list[int]:
+    ours, theirs = _masks(found, truth)
+    return [int(np.count_nonzero(mask)) for mask in (ours & theirs, ours, theirs)]
+
+
+def _share(part: int, whole: int) -> float:
+    return part / whole if whole else 1.0
+
+
+def _surface(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The pixels of `mask` with a face on another pixel or on the border of the image."""
+    interior = mask.copy()
+    for axis in np.flatnonzero(np.array(mask.shape) > 1):
+        source, target = np.moveaxis(mask, axis, 0), np.moveaxis(interior, axis, 0)
+        target[1:] &= source[:-1]
+        target[:-1] &= source[1:]
+        target[[0, -1]] = False
+    return mask & ~interior
