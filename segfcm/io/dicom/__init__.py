@@ -1,0 +1,1 @@
+"""DICOM. pydicom parses and decodes; grouping, sorting and geometry are done here."""

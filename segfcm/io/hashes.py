@@ -1,0 +1,35 @@
+"""Hashes that tell inputs and outputs apart without naming them."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from segfcm.errors import InputError
+from segfcm.image import Source
+from segfcm.parallel import map_threads
+
+
+def digest(path: Path) -> str:
+    """The SHA-256 of a file, or the fingerprint of the files under a folder."""
+    if path.is_dir():
+        return fingerprint(file for file in path.rglob("*") if file.is_file())
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}); check the file") from error
+
+
+def fingerprint(files: Iterable[str | os.PathLike[str]]) -> str:
+    """A SHA-256 of the files' contents, whatever their names and order; of one file, its own."""
+    digests = sorted(map_threads(digest, map(Path, files)))
+    return (
+        digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+    )
+
+
+def identity(source: Source) -> str:
+    """A hash of where an image came from. The path itself may hold a patient's name."""
+    place = f"{source.path.resolve()}\0{source.series}\0{source.volume}"
+    return hashlib.sha256(os.fsencode(place)).hexdigest()
