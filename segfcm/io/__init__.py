@@ -6,12 +6,13 @@ from segfcm.io.detect import sniff
 from segfcm.io.hashes import digest, fingerprint, identity
 from segfcm.io.reading import list_series, read, read_labels, read_series
 from segfcm.io.selection import Series
-from segfcm.io.writing import write_map, write_seg
+from segfcm.io.writing import check_seg, write_map, write_seg
 
 __all__ = [
     "UNSET",
     "Series",
     "align",
+    "check_seg",
     "digest",
     "fingerprint",
     "from_array",

@@ -64,7 +64,7 @@ def align(image: Image, onto: Image, *, nearest: bool) -> NDArray[Any]:
 def _resample(
     values: NDArray[Any], to_index: NDArray[np.float64], size: tuple[int, ...], linear: bool
 ) -> NDArray[Any]:
-    import SimpleITK as sitk  # noqa: N813
+    import SimpleITK as sitk
 
     # ITK's grids cannot shear, but its transforms can, so both grids are plain index space.
     resampler = sitk.ResampleImageFilter()

@@ -39,6 +39,13 @@ def write_map(folder: Path, name: str, array: NDArray[Any], like: Image, *, kind
     return module.write(Path(folder, name), maps if like.ndim == 3 else maps[:, None], like)
 
 
+def check_seg(like: Image) -> None:
+    """Raise `InputError` if `write_seg` would refuse `like`. Call it before the work starts."""
+    from segfcm.io.dicom.seg import check_source
+
+    check_source(like)
+
+
 def write_seg(folder: Path, labels: NDArray[Any], like: Image, names: Sequence[str]) -> Path:
     """Write `labels` as `segmentation.dcm`, a DICOM SEG on the source slices of `like`.
 

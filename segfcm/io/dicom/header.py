@@ -55,8 +55,8 @@ class Header:
             return "Spectroscopy" not in self.kind
         return (
             "Image Storage" in self.kind
-            or "SeriesInstanceUID" not in self.dataset
-            and not self.kind
+            or ("SeriesInstanceUID" not in self.dataset
+            and not self.kind)
         )
 
     def get(self, keyword: str, frame: int = 0) -> Any:

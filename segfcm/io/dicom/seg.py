@@ -1,6 +1,7 @@
 """Labels as a DICOM Segmentation object that refers to the source slices."""
 
 import hashlib
+import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,16 +24,23 @@ _REQUIRED = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "AccessionNumber"),
     *("StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
 )
+_DATE = r"[12]\d{3}(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+_FORMS = {
+    "StudyDate": _DATE,
+    "PatientBirthDate": _DATE,
+    "StudyTime": r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?",
+    "PatientSex": "[MFO]",
+}
 
 
 def check_source(like: Image) -> Grid:
-    """Raise `InputError` unless a SEG can refer to `like`. Call it before the work starts."""
+    """Raise `InputError` unless a SEG can refer to `like`."""
     source = like.source
     if source is None or not isinstance(grid := source.native, Grid):
         cause = "is not DICOM"
     elif grid.frames[0].tile:
         cause = "is a mosaic"
-    elif grid.frames[0].axes is None and len(source.files) > 1:
+    elif grid.frames[0].axes is None and len(grid.frames) > 1:
         cause = "states no slice positions"
     else:
         return grid
@@ -57,6 +65,8 @@ def _stand_in(frame: Frame, like: Image, seed: str) -> Dataset:
     for element in given.elements():
         if element.tag.group in (0x08, 0x10, 0x12, 0x20, 0x28, 0x32, 0x38):
             image.add(given[element.tag])
+    for keyword in ("SeriesDate", "SeriesTime", "ContentDate", "ContentTime"):
+        image.pop(keyword, None)
     for keyword in _REQUIRED:
         image.setdefault(keyword, None)
     image.file_meta = FileMetaDataset()
@@ -70,19 +80,22 @@ def _stand_in(frame: Frame, like: Image, seed: str) -> Dataset:
     for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID"):
         put(keyword, given.get(keyword) or _uid(keyword, seed))
     put("SOPInstanceUID", _uid(seed, given.get("SOPInstanceUID"), frame.index, frame.position))
+    put("NumberOfFrames", None)
+    put("SliceThickness", _decimals(frame.number("SliceThickness") or like.geometry.steps(3)[0]))
+    put("SpecificCharacterSet", "ISO_IR 192")
+    # Old files write these with separators, and anonymisers put words in them.
+    for keyword, form in _FORMS.items():
+        plain = re.sub(r"[:/-]|(?<=^\d{4})\.|(?<=^\d{4}\.\d\d)\.", "", frame.header.text(keyword))
+        image.pop(keyword, None)
+        setattr(image, keyword, plain if re.fullmatch(form, plain) else None)
     if frame.axes is None:
         put("FrameOfReferenceUID", None)
-        count = int(frame.number("NumberOfFrames") or 1)
-        put("NumberOfFrames", count if count > 1 else None)
-        clip, still = uid.UltrasoundMultiFrameImageStorage, uid.SecondaryCaptureImageStorage
-        put("SOPClassUID", clip if count > 1 else still)
+        put("SOPClassUID", uid.SecondaryCaptureImageStorage)
         return image
-    put("NumberOfFrames", None)
     put("SOPClassUID", uid.MRImageStorage)
     put("ImagePositionPatient", _decimals(frame.position))
     put("ImageOrientationPatient", _decimals(frame.axes))
     put("PixelSpacing", _decimals(like.geometry.steps(2)))
-    put("SliceThickness", _decimals(frame.number("SliceThickness") or like.geometry.steps(3)[0]))
     return image
 
 
@@ -90,13 +103,14 @@ def _refer_to_sources(seg: Dataset, frames: dict[str, Frame]) -> None:
     """Point the references to stand-ins at the real instances and frames."""
 
     def redirect(item: Dataset, numbered: bool) -> None:
-        frame = frames[item.ReferencedSOPInstanceUID]
+        if (frame := frames.get(item.ReferencedSOPInstanceUID)) is None:
+            return  # highdicom uses some items in two places.
         source = frame.header.dataset
         item.ReferencedSOPClassUID = source.get("SOPClassUID") or item.ReferencedSOPClassUID
         item.ReferencedSOPInstanceUID = (
             source.get("SOPInstanceUID") or item.ReferencedSOPInstanceUID
         )
-        if numbered and frame.axes is not None and "NumberOfFrames" in source:
+        if numbered and (frame.number("NumberOfFrames") or 1) > 1:
             item.ReferencedFrameNumber = frame.index + 1
 
     for groups in seg.PerFrameFunctionalGroupsSequence:
@@ -144,10 +158,6 @@ def write(path: Path, labels: NDArray[Any], like: Image, names: Sequence[str]) -
     planes = np.asarray(labels, np.uint8).reshape(-1, *frames[0].shape)
     if grid.levels is not None:
         planes = planes[np.rint(grid.levels).astype(int)]
-    if frames[0].axes is None:  # One file, all of whose frames need a plane.
-        whole = np.zeros((int(first.number("NumberOfFrames") or 1), *frames[0].shape), np.uint8)
-        whole[[frame.index for frame in frames]] = planes
-        frames, planes = frames[:1], whole
     source = first.text("SeriesInstanceUID", "SOPInstanceUID")
     seed = (source, list(names), hashlib.sha256(np.ascontiguousarray(planes)).hexdigest())
     with warnings.catch_warnings(action="ignore"):  # about the source's values, which are kept
@@ -171,8 +181,9 @@ def write(path: Path, labels: NDArray[Any], like: Image, names: Sequence[str]) -
             content_label="SEGFCM",
         )
         _refer_to_sources(seg, {s.SOPInstanceUID: f for s, f in zip(sources, frames, strict=True)})
+        if frames[0].axes is None:
+            seg.setdefault("PatientOrientation", None)
         _remove_clock_and_chance(seg, _uid("dimensions", seed))
-        seg.SpecificCharacterSet = "ISO_IR 192"
         seg.save_as(path, enforce_file_format=True)
     return path
 
