@@ -1,0 +1,143 @@
+"""Binary morphology with balls measured in millimetres, on 2-D and 3-D masks.
+
+Whole-array shifts of bytes make these tens of times faster than `scipy.ndimage`'s.
+Nothing is assumed beyond the border of the image, so a cut-off object is not eroded there.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+Mask = NDArray[np.bool_]
+Spacing = Sequence[float]
+Box = tuple[slice, ...]
+
+_RADIUS_SQUARED = 126  # In the units of `dilate`: two squared lengths must add up within a byte.
+
+
+def shifts(axis: int, step: int = 1) -> Iterator[tuple[Box, Box]]:
+    """The two pairs of slices that put each voxel beside the one `step` away along `axis`."""
+    lower, upper = ((*[slice(None)] * axis, part) for part in (slice(-step), slice(step, None)))
+    yield lower, upper
+    yield upper, lower
+
+
+def dilate(mask: Mask, radius: float, spacing: Spacing) -> Mask:
+    """Everything within `radius` of `mask`; squared distances are rounded to 1% of radius²."""
+    squared = (~mask).view(np.uint8) * np.uint8(_RADIUS_SQUARED + 1)
+    for axis, length in enumerate(spacing):
+        before = squared.copy()
+        for step in range(1, min(int(radius / length) + 1, mask.shape[axis])):
+            moved = before + np.uint8(_RADIUS_SQUARED * (step * length / radius) ** 2)
+            for here, there in shifts(axis, step):
+                np.minimum(squared[here], moved[there], out=squared[here])
+    return squared <= _RADIUS_SQUARED
+
+
+def erode(mask: Mask, radius: float, spacing: Spacing) -> Mask:
+    """The part of `mask` farther than `radius` from its outside."""
+    return ~dilate(~mask, radius, spacing)
+
+
+def close(mask: Mask, radius: float, spacing: Spacing) -> Mask:
+    """`mask` with every gap filled that a ball of `radius` cannot enter."""
+    margins = [int(radius / length) + 1 for length in spacing]
+    padded = np.pad(mask, [(margin, margin) for margin in margins], "edge")
+    closed = erode(dilate(padded, radius, spacing), radius, spacing)
+    return closed[tuple(slice(margin, -margin) for margin in margins)]
+
+
+def spread(mask: Mask, within: Mask, distance: float, spacing: Spacing) -> Mask:
+    """Grow `mask` from face to face through `within`, by about `distance`."""
+    finest = min(spacing)
+    for step in range(round(distance / finest)):
+        grown = mask.copy()
+        for axis, length in enumerate(spacing):
+            # Coarser axes rest on some steps, to keep pace.
+            if int((step + 1) * finest / length + 0.5) > int(step * finest / length + 0.5):
+                for here, there in shifts(axis):
+                    grown[here] |= mask[there]
+        grown &= within
+        mask = grown | mask
+    return mask
+
+
+def fill_holes(mask: Mask, across: int | None = None) -> Mask:
+    """`mask` and all that has no path to the border, or none within its slice `across` an axis."""
+    links = ndimage.generate_binary_structure(mask.ndim, 1)
+    if across is not None:
+        np.moveaxis(links, across, 0)[::2] = False
+    parts, count = ndimage.label(~mask, links)
+    inside = np.ones(count + 1, bool)
+    for index, face in enumerate(faces(parts)):
+        if index // 2 != across:
+            inside[face] = False
+    inside[0] = True
+    return inside[parts]
+
+
+def between(mask: Mask) -> Mask:
+    """What has `mask` on both sides along at least two axes: a hull that gaps do not drain."""
+    axes = np.zeros(mask.shape, np.uint8)
+    for axis, length in enumerate(mask.shape):
+        place = np.arange(1, length + 1, dtype=np.min_scalar_type(length))
+        place = place.reshape(-1, *[1] * (mask.ndim - axis - 1))
+        ahead, behind = ((mask * p).max(axis, keepdims=True) >= p for p in (place, place[::-1]))
+        axes += ahead & behind
+    return axes >= 2
+
+
+def large_parts(mask: Mask, share: float) -> Mask:
+    """The connected parts of `mask` that have at least `share` of the size of the largest."""
+    parts = Parts(mask)
+    return parts.select(parts.sizes >= share * parts.sizes.max())
+
+
+def faces(array: NDArray[Any]) -> list[NDArray[Any]]:
+    """Views of the first and the last slice along each axis."""
+    return [np.moveaxis(array, axis, 0)[end] for axis in range(array.ndim) for end in (0, -1)]
+
+
+def border(array: NDArray[Any]) -> NDArray[Any]:
+    """The values on the faces of `array`, in a row."""
+    return np.concatenate([face.ravel() for face in faces(array)])
+
+
+def bounding_box(mask: Mask, margin: float, spacing: Spacing) -> Box:
+    """The slices that hold a non-empty `mask` and `margin` around it."""
+    box = []
+    for axis, length in enumerate(spacing):
+        used = np.flatnonzero(mask.any(tuple(set(range(mask.ndim)) - {axis})))
+        extra = int(np.ceil(margin / length))
+        box.append(slice(max(used[0] - extra, 0), min(used[-1] + 1 + extra, mask.shape[axis])))
+    return tuple(box)
+
+
+class Parts:
+    """The connected parts of a mask, numbered from 1, and sums over each."""
+
+    def __init__(self, mask: Mask) -> None:
+        self._mask = mask
+        numbers, count = ndimage.label(mask)
+        self._inside = numbers[mask]
+        self.sizes = np.bincount(self._inside, minlength=count + 1)
+
+    def sum(self, values: NDArray[Any]) -> NDArray[Any]:
+        return np.bincount(self._inside, values[self._mask], self.sizes.size)
+
+    def mean(self, values: NDArray[Any]) -> NDArray[Any]:
+        return self.sum(values) / self.sizes.clip(1)
+
+    def contact(self, other: Mask, spacing: Spacing) -> NDArray[Any]:
+        """The share of each part's surface that lies in `other`."""
+        surface = self._mask & ~erode(self._mask, 1.5 * min(spacing), spacing)
+        return self.sum(surface & other) / self.sum(surface).clip(1)
+
+    def select(self, chosen: Mask) -> Mask:
+        """The voxels of the parts that are True in `chosen`."""
+        mask = np.zeros_like(self._mask)
+        mask[self._mask] = chosen[self._inside]
+        return mask
