@@ -1,5 +1,6 @@
 """NumPy's .npy."""
 
+import io
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from segfcm.io.streams import read_voxels
 
 
 def read(path: Path, choice: Choice) -> Image:
-    with path.open("rb") as file:
+    with path.open("rb") as whole, io.BytesIO(whole.read(2**16)) as file:
         old = npy_format.read_magic(file) == (1, 0)
         parse = npy_format.read_array_header_1_0 if old else npy_format.read_array_header_2_0
         shape, fortran, dtype = parse(file)

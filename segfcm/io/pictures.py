@@ -35,26 +35,31 @@ def _open(data: bytes, kind: Format) -> Any:
     return opener[kind](io.BytesIO(data))
 
 
+def _decode(picture: Any, data: bytes) -> NDArray[Any]:
+    """Grey or RGB samples, with any alpha. imagecodecs is faster than Pillow and keeps 16 bits."""
+    import imagecodecs
+
+    if picture.format == "PNG":
+        return imagecodecs.png_decode(data)
+    # Only Pillow notices that a JPEG stops before its end marker.
+    whole_jpeg = picture.format == "JPEG" and data.find(b"\xff\xd9", picture.fp.tell()) > 0
+    if whole_jpeg and picture.mode != "CMYK":
+        return imagecodecs.jpeg8_decode(data)
+    if picture.mode not in ("L", "RGB", "RGBA"):
+        picture = picture.convert("L" if picture.mode == "1" else "RGB")
+    return np.array(picture)
+
+
 def read(path: Path, choice: Choice) -> Image:
     kind, data = format_of(path) or "png", path.read_bytes()
     picture = _open(data, kind)
     check_size(picture.size[::-1], len(picture.getbands()))
     if picture.width * picture.height > len(data) * _PIXELS_PER_BYTE[kind]:
         raise cut_off(f"{len(data):,} bytes cannot hold {picture.width} x {picture.height} pixels")
-    if kind == "png" and b"IEND" not in data[data.rfind(b"IDAT") :]:
+    if kind == "png" and data.rfind(b"IEND\xae\x42") < 0:
         raise cut_off("its end is missing")
-    if picture.mode == "P" and (choice.labels or _LABEL_MARK in picture.info):
-        samples = np.array(picture)
-    elif kind == "png":  # Pillow would cut 16-bit colour to 8 bits.
-        from imagecodecs import png_decode
-
-        samples = png_decode(data)
-    else:
-        plain = picture.mode in ("L", "RGB", "RGBA")
-        samples = np.array(
-            picture if plain else picture.convert("L" if picture.mode == "1" else "RGB")
-        )
-    samples = np.atleast_3d(samples)
+    indices = picture.mode == "P" and (choice.labels or _LABEL_MARK in picture.info)
+    samples = np.atleast_3d(np.array(picture) if indices else _decode(picture, data))
     # Asking a PNG for tags that it lacks would decode it again.
     if kind != "png" or b"eXIf" in data or "Raw profile type exif" in picture.info:
         samples = upright(samples, picture.getexif().get(_ORIENTATION))

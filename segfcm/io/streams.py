@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
@@ -71,20 +72,22 @@ def _unpack(file: BinaryIO, encoding: Encoding, skip: int, data: NDArray[np.uint
     return filled
 
 
-def _batches(parts: Iterable[bytes | NDArray[Any]]) -> Iterator[list[memoryview]]:
-    batch = []
+def _blocks(parts: Iterable[bytes | NDArray[Any]]) -> Iterator[tuple[bytes, memoryview]]:
+    """Each block of `parts`, after the few bytes that precede it."""
+    before = b""
     for part in parts:
         view = memoryview(part if isinstance(part, bytes) else np.ascontiguousarray(part)).cast("B")
         for at in range(0, len(view), _BLOCK):
-            batch.append(view[at : at + _BLOCK])
-            if len(batch) == 8 * thread_count():
-                yield batch
-                batch = []
-    yield batch
+            yield before, (block := view[at : at + _BLOCK])
+            before = bytes(block[-8:])
 
 
-def _deflate(block: memoryview) -> bytes:
-    packer = isal_zlib.compressobj(1, wbits=-15)
+def _deflate(job: tuple[bytes, memoryview]) -> bytes:
+    # With no history, ISA-L's level 1 now and then packs the same bytes in two ways, depending on
+    # where its state lies in memory. Level 0 does not.
+    before, block = job
+    options = {"level": 1, "zdict": before} if before else {"level": 0}
+    packer = isal_zlib.compressobj(wbits=-15, **options)  # type: ignore[arg-type]
     return packer.compress(block) + packer.flush(isal_zlib.Z_SYNC_FLUSH)
 
 
@@ -98,11 +101,11 @@ def write_deflated(
     """
     gzip = encoding == "gzip"
     update, checksum = (isal_zlib.crc32, 0) if gzip else (isal_zlib.adler32, 1)
-    length = 0
+    length, blocks = 0, _blocks(parts)
     file.write(GZIP + b"\x08\0\0\0\0\0\0\xff" if gzip else b"\x78\x01")
-    for batch in _batches(parts):
+    while batch := list(islice(blocks, 8 * thread_count())):
         file.writelines(map_threads(_deflate, batch))
-        for block in batch:
+        for _, block in batch:
             checksum, length = update(block, checksum), length + len(block)
     file.write(b"\x03\0")  # an empty final block
     file.write(struct.pack("<II", checksum, length % 2**32) if gzip else checksum.to_bytes(4))

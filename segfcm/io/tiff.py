@@ -60,7 +60,8 @@ def _choose(tiff: Any, wanted: str | None) -> tuple[list[Any], str | None]:
 
 
 def _check_extent(series: Any, size: int) -> None:
-    if series.nbytes > size * (1 if series.keyframe.compression == 1 else _MAX_RATIO) * 8:
+    ratio = 8 if series.keyframe.compression == 1 else _MAX_RATIO  # Eight pixels fit a byte.
+    if series.nbytes > size * ratio:
         raise cut_off(f"{size:,} bytes cannot hold {' x '.join(map(str, series.shape))} pixels")
     if series.dataoffset is None:
         for page in series.pages:
@@ -129,10 +130,8 @@ def read(path: Path, choice: Choice) -> Image:
         volumes = math.prod(shape[at] for at in others)
         check_size(size, count)
         volume = pick_volume(volumes, choice.volume)
-        files = {
-            Path(each.parent.filehandle.path) for each in parts[0].pages if tiff.is_ome and each
-        }
-        files = {path, *(file for file in files if not file.samefile(path))}
+        owners = {each.parent for each in parts[0].pages if each} if tiff.is_ome else set()
+        files = {path, *(Path(owner.filehandle.path) for owner in owners - {tiff})}
         for part in parts:
             _check_extent(part, sum(file.stat().st_size for file in files))
         stored = np.empty(shape, parts[0].dtype)

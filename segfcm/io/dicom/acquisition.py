@@ -18,13 +18,13 @@ _HEAD = _words(
 )
 _NEAR_THE_BRAIN = _words(
     r"neck|hals|\w*spine|orbit\w*|sinus\w*|facial|face|dental|mandib\w*|maxill\w*|temporal|iac|tmj"
-    r"|pituitary|sella|femor\w*|femur|humer\w*|radial|pancrea\w*|thighs?|body|chest|abdom\w*"
+    r"|pituitary|sella|femor\w*|femur|humer\w*|pancrea\w*|thighs?|body|chest|abdom\w*"
 )
 _NOT_STRUCTURAL = _words(
     r"\w*locali[sz]er|loc|\w*scout|survey|surview|topogram|scanogram|calibration|projection|\w?mip"
-    r"|minip|vrt|\w*angio\w*|mra|mrv|cta|ctv|tof|flow|velocity|diff|diffusion|dwi|dti|e?adc|fa"
+    r"|minip|vrt|\w*angio\w*|mra|mrv|cta|ctv|tof|flow(?!.?comp)|velocity|diff|diffusion|dwi|dti|e?adc|fa"
     r"|trace\w?|tensor|bold|fmri|func\w*|epi?|ep2d|mosaic|perf|perfusion|p?c?asl|cb[fv]|mtt|dsc|dce"
-    r"|swi|swan|qsm|phase|\w*map|mapping|subtraction|sub|screen|dose"
+    r"|swi|swan|qsm|phase|\w*map|mapping|subtraction|screen.?save|dose.?(?:report|info)"
 )
 _NOT_PLAIN_WEIGHTING = re.compile(r"flair|stir|tirm|dark.?fluid|t2.?(\*|star)|pd|dir\b|rho", re.I)
 

@@ -1,8 +1,11 @@
 """One DICOM file's header, and the frames that it describes."""
 
+import io
+import os
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +13,9 @@ import numpy as np
 import pydicom
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
+from pydicom.datadict import dictionary_VR
+from pydicom.multival import MultiValue
+from pydicom.tag import BaseTag, Tag
 
 from segfcm.errors import InputError
 from segfcm.io.arrays import check_size, cut_off
@@ -26,6 +32,7 @@ _GROUPS = {
     "MRModifierSequence": ("InversionTimes",),
     "MRImageFrameTypeSequence": ("AcquisitionContrast",),
     "MRDiffusionSequence": ("DiffusionBValue",),
+    "SegmentIdentificationSequence": ("ReferencedSegmentNumber",),
     "FrameAnatomySequence": ("AnatomicRegionSequence",),
 }
 _GROUP_OF = {keyword: group for group, keywords in _GROUPS.items() for keyword in keywords}
@@ -53,29 +60,39 @@ class Header:
         """Whether it has pixels, or is of a kind that must have them."""
         if "Rows" in self.dataset:
             return "Spectroscopy" not in self.kind
-        return (
-            "Image Storage" in self.kind
-            or ("SeriesInstanceUID" not in self.dataset
-            and not self.kind)
+        return "Image Storage" in self.kind or (
+            "SeriesInstanceUID" not in self.dataset and not self.kind
         )
 
-    def get(self, keyword: str, frame: int = 0) -> Any:
-        """An attribute, from the frame's functional groups, the shared ones or the top level."""
-        dataset = self.dataset
-        if (group := _GROUP_OF.get(keyword)) and self.enhanced:
-            own = (dataset.get("PerFrameFunctionalGroupsSequence") or [])[frame : frame + 1]
-            for groups in (*own, *(dataset.get("SharedFunctionalGroupsSequence") or [])):
+    def _holder(self, keyword: str, frame: int) -> Dataset:
+        """Where an attribute stands: the frame's functional groups, the shared ones or the top."""
+        if (group := _GROUP_OF.get(keyword)) and self._groups:
+            shared, each = self._groups
+            for groups in (*each[frame : frame + 1], *shared):
                 if (items := groups.get(group)) and keyword in items[0]:
-                    return items[0].get(keyword)
-        return dataset.get(keyword)
+                    return items[0]
+        return self.dataset
 
-    @property
-    def enhanced(self) -> bool:
-        return 0x52009229 in self.dataset or 0x52009230 in self.dataset
+    @cached_property
+    def _groups(self) -> tuple[list[Dataset], list[Dataset]] | None:
+        shared = list(self.dataset.get("SharedFunctionalGroupsSequence") or [])
+        each = list(self.dataset.get("PerFrameFunctionalGroupsSequence") or [])
+        return (shared, each) if shared or each else None
+
+    def get(self, keyword: str, frame: int = 0) -> Any:
+        """An attribute's value for a frame; None if it is absent."""
+        element = self._holder(keyword, frame).get(_entry(keyword)[0])
+        return None if element is None else element.value
 
     def numbers(self, keyword: str, frame: int = 0) -> NDArray[np.float64]:
         """A numeric attribute; empty if it is absent, blank or not numeric."""
+        tag, kind = _entry(keyword)
+        if (element := self._holder(keyword, frame).get_item(tag)) is None:
+            return np.empty(0)
         try:
+            if kind in ("DS", "IS") and isinstance(element.value, bytes):
+                # Ten times faster than through pydicom, and some locales leave a decimal comma.
+                return _numbers(element.value.strip(b" \0").replace(b",", b".").split(b"\\"))
             return _numbers(self.get(keyword, frame))
         except (ValueError, TypeError):
             return np.empty(0)
@@ -87,8 +104,13 @@ class Header:
     def text(self, *keywords: str) -> str:
         """The values of some attributes, joined by spaces."""
         values = [value for keyword in keywords if (value := self.get(keyword))]
-        parts = (v if isinstance(v, pydicom.multival.MultiValue) else [v] for v in values)
+        parts = (v if isinstance(v, MultiValue) else [v] for v in values)
         return " ".join(str(part) for group in parts for part in group)
+
+
+@cache
+def _entry(keyword: str) -> tuple[BaseTag, str]:
+    return Tag(keyword), dictionary_VR(keyword)
 
 
 def _numbers(value: Any) -> NDArray[np.float64]:
@@ -96,8 +118,19 @@ def _numbers(value: Any) -> NDArray[np.float64]:
     return values if np.isfinite(values).all() else values[:0]
 
 
+class BoundedFile(io.BufferedReader):
+    """A file whose `read` allocates no more than it holds, whatever length an element claims."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(str(path)))
+        self._size = os.fstat(self.fileno()).st_size
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return super().read(size and min(size, self._size))
+
+
 def read_header(path: Path) -> Header:
-    with path.open("rb") as file:
+    with BoundedFile(path) as file:
         dataset = pydicom.dcmread(file, stop_before_pixels=True, force=True)
         pixels_at = file.tell()
     if "TransferSyntaxUID" not in dataset.file_meta:
@@ -166,11 +199,13 @@ def _plane(header: Header, frame: int) -> tuple[Any, Any]:
 def frames_of(header: Header) -> list[Frame]:
     """The frames of an image file, a mosaic's tiles counted singly."""
     rows, columns = header.get("Rows"), header.get("Columns")
-    if rows is None or columns is None:
-        raise cut_off("it ends before its image")
+    deflated = header.dataset.file_meta.TransferSyntaxUID == uid.DeflatedExplicitVRLittleEndian
+    size = header.path.stat().st_size
+    if rows is None or columns is None or (header.pixels_at >= size and not deflated):
+        raise cut_off("it ends before its pixel data")
     count = int(header.number("NumberOfFrames") or 1)
     check_size((rows, columns), header.get("SamplesPerPixel") or 1)
-    if not 0 < count <= min(_MAX_FRAMES, header.path.stat().st_size):
+    if not 0 < count <= min(_MAX_FRAMES, size):
         raise InputError(f"claims {count:,} frames, past its size or the limit of {_MAX_FRAMES:,}")
     if "TILED" in header.text("DimensionOrganizationType") or (
         count > 1 and "TotalPixelMatrixRows" in header.dataset

@@ -1,19 +1,21 @@
 """From DICOM frames to real-world values, with the padding marked."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pydicom
 from numpy.typing import NDArray
 from pydicom import uid
+from pydicom.encaps import encapsulate, generate_frames
 from pydicom.filereader import data_element_generator
 from pydicom.pixels import apply_color_lut, apply_modality_lut, as_pixel_options, get_decoder
 
 from segfcm.errors import InputError
 from segfcm.io.arrays import check_size, cut_off, rescale
-from segfcm.io.dicom.header import Frame, Header
+from segfcm.io.dicom.header import BoundedFile, Frame, Header
 from segfcm.parallel import map_threads
 
 _KEYWORDS = {
@@ -22,14 +24,14 @@ _KEYWORDS = {
     0x7FE00009: "DoubleFloatPixelData",
 }
 _BELOW_AIR = -1150  # HU; what lies lower is the filler outside the reconstructed circle
-_MAX_RATIO = 2**14  # pixels a byte; a blank slice packs less tightly
+_MAX_RATIO = 2**15  # A blank slice packs less tightly
 
 
 def _pixel_element(header: Header) -> Any:
     if header.dataset.file_meta.TransferSyntaxUID == uid.DeflatedExplicitVRLittleEndian:
         elements = pydicom.dcmread(header.path, force=True).elements()
         return next((element for element in elements if element.tag in _KEYWORDS), None)
-    with header.path.open("rb") as file:
+    with BoundedFile(header.path) as file:
         file.seek(header.pixels_at)
         implicit, little = header.dataset.original_encoding
         try:
@@ -38,8 +40,8 @@ def _pixel_element(header: Header) -> Any:
             return None
 
 
-def _decode(header: Header, wanted: Sequence[int]) -> Iterator[NDArray[Any]]:
-    """The stored values of some frames of a file, each of shape (y, x[, 3])."""
+def _open(header: Header) -> Callable[[int], NDArray[Any]]:
+    """A function from a frame's index to its stored values, of shape (y, x[, 3])."""
     dataset, name = header.dataset, header.path.name
     syntax, element = dataset.file_meta.TransferSyntaxUID, _pixel_element(header)
     if element is None or element.tag not in _KEYWORDS or not element.value:
@@ -48,27 +50,34 @@ def _decode(header: Header, wanted: Sequence[int]) -> Iterator[NDArray[Any]]:
         decoder = get_decoder(syntax)
     except NotImplementedError:
         raise InputError(f"is compressed as {syntax.name}; export it uncompressed") from None
-    options: dict[str, Any] = {"planar_configuration": 0, "samples_per_pixel": 1}
+    options: dict[str, Any] = {"planar_configuration": 0, "samples_per_pixel": 1, "view_only": True}
     options |= {key: value for key, value in as_pixel_options(dataset).items() if value is not None}
-    options.setdefault("bits_stored", options.get("bits_allocated"))
+    options.setdefault("bits_stored", dataset.BitsAllocated)
     options |= {"pixel_keyword": _KEYWORDS[element.tag], "pixel_vr": element.VR}
-    pixels = dataset.Rows * dataset.Columns * options["number_of_frames"]
+    data, count = element.value, options["number_of_frames"]
+    pixels, model = dataset.Rows * dataset.Columns * count, dataset.PhotometricInterpretation
+    samples = 2 if model == "YBR_FULL_422" else options["samples_per_pixel"]
+    needed = pixels * samples * dataset.BitsAllocated // 8
+    if len(data) < (needed // _MAX_RATIO if syntax.is_encapsulated else needed):
+        raise cut_off(f"it has {len(data):,} bytes of pixel data for {needed:,} in {name}")
+    packed = []
     if syntax.is_encapsulated:
         from segfcm.io.dicom.codecs import plugin
 
-        options["decoding_plugin"], needed = plugin(syntax), pixels // _MAX_RATIO
-    else:
-        halved = options.get("photometric_interpretation") == "YBR_FULL_422"
-        needed = (
-            pixels * (2 if halved else options["samples_per_pixel"]) * dataset.BitsAllocated // 8
-        )
-    if len(element.value) < needed:
-        raise cut_off(f"{name} holds {len(element.value):,} of {needed:,} bytes of pixel data")
-    for at in wanted:
-        frame = decoder.as_array(element.value, index=at, **options)[0]
-        if options.get("photometric_interpretation") == "PALETTE COLOR":
-            frame = apply_color_lut(frame, dataset)[..., :3]
-        yield frame
+        # Split once: asked for one frame, pydicom would search from the first each time.
+        offsets = options.pop("extended_offsets", None)
+        packed = list(generate_frames(data, number_of_frames=count, extended_offsets=offsets))
+        if len(packed) < count:
+            raise cut_off(f"{name} holds {len(packed)} of {count} frames")
+        options |= {"decoding_plugin": plugin(syntax), "number_of_frames": 1}
+        data = None
+
+    def decode(at: int) -> NDArray[Any]:
+        source, index = (encapsulate([packed[at]]), 0) if packed else (data, at)
+        plane = decoder.as_array(source, index=index, **options)[0]
+        return apply_color_lut(plane, dataset)[..., :3] if model == "PALETTE COLOR" else plane
+
+    return decode
 
 
 def _declared_padding(stored: NDArray[Any], header: Header) -> NDArray[np.bool_] | None:
@@ -84,16 +93,20 @@ def _declared_padding(stored: NDArray[Any], header: Header) -> NDArray[np.bool_]
     return (stored >= int(ends.min()) - slack) & (stored <= int(ends.max()) + slack)
 
 
-def _enclosed(data: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Pixels with data on all four sides: a lung may share the padding's value, and stays in."""
-    inside = np.ones_like(data)
-    for given, kept in ((data, inside), (data.T, inside.T)):
-        length = given.shape[1]
-        first = np.where(given.any(1), given.argmax(1), length).astype(np.uint16)
-        last = (length - given[:, ::-1].argmax(1)).astype(np.uint16)
-        along = np.arange(length, dtype=np.uint16)
-        kept &= (along >= first[:, None]) & (along < last[:, None])
-    return inside
+def _surround(padding: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The padding that a straight line joins to an edge. A lung may share its value, and stays."""
+    return _packed_surround(np.packbits(padding).tobytes(), padding.shape)
+
+
+@lru_cache(maxsize=2)  # Most slices have the same circle.
+def _packed_surround(bits: bytes, shape: tuple[int, int]) -> NDArray[np.bool_]:
+    padding = np.unpackbits(np.frombuffer(bits, np.uint8), count=shape[0] * shape[1])
+    padding = padding.view(bool).reshape(shape)
+    outside = np.zeros(shape, bool)
+    for axis in (0, 1):
+        outside |= np.logical_and.accumulate(padding, axis)
+        outside |= np.flip(np.logical_and.accumulate(np.flip(padding, axis), axis), axis)
+    return outside
 
 
 def _scale(frame: Frame) -> tuple[float, float]:
@@ -119,39 +132,38 @@ def load(
     for at, frame in enumerate(frames):
         by_file[frame.header].append(at)
 
-    def planes(header: Header) -> Iterator[tuple[int, NDArray[Any], NDArray[np.bool_] | None]]:
-        slots, mosaic = by_file[header], frames[0].tile is not None
-        decoded = _decode(header, [frames[at].index for at in slots[: 1 if mosaic else None]])
-        sheet = next(decoded) if mosaic else None
-        for at in slots:
-            top, left = frames[at].tile or (0, 0)
-            plane = (
-                next(decoded) if sheet is None else sheet[top : top + rows, left : left + columns]
-            )
-            padding = _declared_padding(plane, header) if plane.ndim == 2 else None
-            if hounsfield and slopes[at] > 0:
-                low = plane < round((_BELOW_AIR - intercepts[at]) / slopes[at])
-                padding = low if padding is None else low | padding
-            if plane.ndim == 2 and header.get("ModalityLUTSequence"):
-                plane = apply_modality_lut(plane, header.dataset)
-            padded = padding is not None and padding.any()
-            yield at, np.atleast_3d(plane), _enclosed(~padding) if padded else None  # type: ignore[operator]
+    def plane(at: int, decode: Callable[[int], NDArray[Any]]) -> tuple[NDArray[Any], Any]:
+        frame, values = frames[at], decode(frames[at].index)
+        if values.ndim == 3:
+            return values, None
+        top, left = frame.tile or (0, 0)
+        values = values[top : top + rows, left : left + columns]
+        padding = _declared_padding(values, frame.header)
+        if hounsfield and slopes[at] > 0:
+            low = values < round((_BELOW_AIR - intercepts[at]) / slopes[at])
+            padding = low if padding is None else low | padding
+        if frame.header.get("ModalityLUTSequence"):
+            values = apply_modality_lut(values, frame.header.dataset)
+        return values[..., None], padding
 
     # One file of each pixel type shows what the stack needs; most series have one type.
-    types = {h.text("BitsAllocated", "PixelRepresentation"): h for h in by_file}
-    examples = [next(planes(header))[1] for header in types.values()]
-    dtype = np.result_type(*examples)
-    stored = np.empty((len(frames), *examples[0].shape), dtype.newbyteorder("="))
+    types = {(h.number("BitsAllocated"), h.number("PixelRepresentation")): h for h in by_file}
+    opened = {header: lru_cache(maxsize=1)(_open(header)) for header in types.values()}
+    examples = [plane(by_file[header][0], decode)[0] for header, decode in opened.items()]
+    dtype = np.result_type(*examples).newbyteorder("=")
+    stored = np.empty((len(frames), *examples[0].shape), dtype)
     outside = np.zeros(stored.shape[:-1], bool)  # Takes no memory until it is written to.
 
-    def fill(header: Header) -> bool:
-        padded = False
-        for at, plane, inside in planes(header):
-            stored[at] = plane
-            if inside is not None:
-                outside[at], padded = ~inside, True
+    def fill(at: int, decode: Callable[[int], NDArray[Any]]) -> bool:
+        stored[at], padding = plane(at, decode)
+        if padded := padding is not None and padding.any():
+            outside[at] = _surround(padding)
         return padded
 
-    padded = any(map_threads(fill, by_file)) and not outside.all()
+    def fill_file(header: Header) -> bool:
+        decode = opened.pop(header, None) or _open(header)
+        return any(map_threads(lambda at: fill(at, decode), by_file[header]))
+
+    padded = any(map_threads(fill_file, by_file)) and not outside.all()
     values = rescale(stored, slopes, intercepts) if stored.shape[-1] == 1 else stored
     return values, np.logical_not(outside, out=outside) if padded else None

@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from segfcm.errors import InputError
 from segfcm.image import Image, Source
 from segfcm.io.arrays import assemble, cut_off
@@ -24,6 +27,8 @@ def read(path: Path, choice: Choice) -> Image:
     damaged = [series for series, frames in found if not frames]
     if damaged and choice.series is None:
         return read_listed(path, damaged[0], choice)
+    if choice.series is None:  # A segmentation that lies beside its scan is not a second scan.
+        found = [entry for entry in found if entry[0].modality != "SEG"] or found
     one_series = len({series.uid for series, _ in found}) == 1
     what = "stacks of different orientation or size" if one_series else "series"
     series, frames = found[pick_series([series for series, _ in found], choice.series, what)]
@@ -51,6 +56,16 @@ def read_listed(path: Path, series: Series, choice: Choice) -> Image:
     return _read_frames(path, series, own, choice, [])
 
 
+def _label_map(places: list[list[Frame]]) -> NDArray[np.uint8]:
+    """The segment numbers of a binary SEG; where segments overlap, the highest."""
+    frames = [frame for place in places for frame in place]
+    numbers = np.array([frame.number("ReferencedSegmentNumber") or 1 for frame in frames], np.uint8)
+    planes = load(frames, hounsfield=False)[0]
+    planes *= numbers[:, None, None, None]
+    parts = np.split(planes, np.cumsum([len(place) for place in places[:-1]], dtype=int))
+    return np.stack([part.max(0) for part in parts])
+
+
 def _read_frames(
     path: Path, series: Series, frames: list[Frame], choice: Choice, notes: list[str]
 ) -> Image:
@@ -60,15 +75,19 @@ def _read_frames(
             notes.append("The frames are time points, fitted as one stack; --volume picks one.")
         else:
             places = [frames]
-    volumes = usual_count(places)
-    chosen, repeats = take_volume(places, pick_volume(volumes, choice.volume))
+    segments = header.text("SegmentationType") == "BINARY" and choice.volume is None
+    volumes = 1 if segments else usual_count(places)
+    taken = [place[:1] for place in places] if segments else places
+    chosen, repeats = take_volume(taken, pick_volume(volumes, choice.volume))
     grid, header = lay_out(chosen), chosen[0].header
     colour = not header.text("PhotometricInterpretation").startswith("MONO")
     acquisition = describe(chosen[0], volumes, colour)
-    values, valid = load(chosen, acquisition.unit == "HU")
+    values, valid = (
+        (_label_map(places), None) if segments else load(chosen, acquisition.unit == "HU")
+    )
     if grid.levels is not None:
         nearest = nearest_frames(grid.levels)
-        blend = not (colour or choice.labels)
+        blend = not (colour or segments or choice.labels)
         values = interpolate(values, valid, grid.levels) if blend else values[nearest]
         valid = None if valid is None else valid[nearest]
     files = tuple(dict.fromkeys(frame.header.path for frame in chosen))

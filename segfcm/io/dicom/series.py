@@ -16,7 +16,7 @@ from segfcm.io.detect import format_of
 from segfcm.io.dicom.header import Frame, Header, frames_of, read_header
 from segfcm.io.selection import Series
 
-_SAME_POSITION = 2e-3  # mm
+_SAME_POSITION = 0.02  # of a pixel
 _SAME_DIRECTION = 2e-3
 _SECTIONAL = ("CT", "MR", "PT", "OT", "")
 # What tells the frames at one position apart, most telling first.
@@ -133,7 +133,8 @@ def by_position(frames: Sequence[Frame]) -> list[list[Frame]]:
         return [[frame] for frame in ordered]
     depths = np.array([frame.position for frame in frames]) @ np.cross(*axes)
     order = np.argsort(depths, kind="stable")
-    starts = np.flatnonzero(np.diff(depths[order]) > _SAME_POSITION) + 1
+    apart = _SAME_POSITION * min(frames[0].spacing, default=1)
+    starts = np.flatnonzero(np.diff(depths[order]) > apart) + 1
     return [_in_order([frames[at] for at in group]) for group in np.split(order, starts)]
 
 

@@ -1,0 +1,218 @@
+"""NIfTI, NRRD, MetaImage, TIFF and .npy."""
+
+import bz2
+import gzip
+
+import nibabel as nib
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import tifffile
+
+from segfcm import InputError, io
+
+
+def labels_of(path):
+    image = io.read(path)
+    return io.write_map(path.parent, "labels", np.ones(image.shape), image, kind="labels")
+
+
+def test_nifti_keeps_both_forms_and_units_and_drops_the_rest(tmp_path, volume, oblique):
+    given = nib.Nifti1Image(volume.T / 7, None, dtype=np.int16)
+    given.set_qform(oblique, 1)
+    given.set_sform(oblique @ np.triu(np.ones((4, 4))), 4)
+    given.header.set_xyzt_units("micron", "sec")
+    given.header.set_intent("z score")
+    given.header["cal_max"] = 99
+    nib.save(given, path := tmp_path / "a.nii")
+    image, given, saved = io.read(path), nib.load(path), nib.load(labels_of(path))
+    np.testing.assert_allclose(image.array, given.get_fdata().T, rtol=1e-6)
+    np.testing.assert_allclose(image.affine[:3], given.affine[:3] / 1000)
+    for form in ("get_qform", "get_sform"):
+        np.testing.assert_equal(getattr(saved, form)(True), getattr(given, form)(True))
+    assert saved.header.get_xyzt_units() == ("micron", "sec") and (saved.get_fdata() == 1).all()
+    assert saved.header["intent_code"] == saved.header["cal_max"] == 0
+
+
+@pytest.mark.parametrize("kind", [nib.Nifti1Image, nib.Nifti2Image])
+@pytest.mark.parametrize("order", "<>")
+def test_nifti_volumes_keep_nan(kind, order, tmp_path, volume):
+    values = np.stack([volume, np.where(volume > 100, np.nan, volume)])
+    header = kind.header_class(endianness=order)
+    nib.save(kind(values.T, np.eye(4), header, dtype="f8"), path := tmp_path / "a.nii.gz")
+    with pytest.raises(InputError, match="2 volumes"):
+        io.read(path)
+    array = io.read(path, volume=1).array
+    np.testing.assert_array_equal(array, values[1])
+    assert array.dtype == np.float32
+
+
+@pytest.mark.parametrize("shape", [(6, 8), (6, 8, 1), (6, 1, 8), (1, 6, 8), (6, 8, 1, 1)])
+def test_one_nifti_slice_is_2d_and_goes_back_as_it_came(shape, tmp_path, oblique):
+    values = np.arange(48, dtype="u1").reshape(shape)
+    nib.save(nib.Nifti1Image(values, oblique), path := tmp_path / "a.nii")
+    image = io.read(path)
+    far = [*np.subtract((*shape, 1)[:3], 1), 1]
+    assert image.shape == (8, 6)
+    np.testing.assert_allclose(image.affine @ [5, 7, 0, 1], oblique @ far, atol=1e-4)
+    saved = nib.load(io.write_map(tmp_path, "labels", image.array, image, kind="labels"))
+    np.testing.assert_array_equal(saved.dataobj, values.reshape(shape[:3]))
+
+
+def test_nifti_vectors_and_colours_are_channels(tmp_path, volume):
+    colours = np.stack([volume, volume // 2, volume // 3], -1).astype("u1")
+    sitk.WriteImage(sitk.GetImageFromArray(colours, True), tmp_path / "vector.nii")
+    packed = colours.view([(name, "u1") for name in "RGB"])[..., 0]
+    nib.save(nib.Nifti1Image(packed.T, np.eye(4)), tmp_path / "rgb.nii")
+    for name in ("vector.nii", "rgb.nii"):
+        np.testing.assert_array_equal(io.read(tmp_path / name).array, colours)
+
+
+def test_either_file_of_a_pair_opens_it(make, volume):
+    np.testing.assert_array_equal(io.read(make("a.hdr").with_suffix(".img")).array, volume)
+
+
+def test_a_flipped_bit_in_a_gzip_stream_is_noticed(make):
+    path = make("a.nii")
+    data = bytearray(gzip.compress(path.read_bytes(), 0))
+    data[-100] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(InputError, match="damaged"):
+        io.read(path)
+
+
+@pytest.mark.parametrize("extension", ["nrrd", "mha"])
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"])
+def test_every_itk_type(extension, dtype, tmp_path, volume):
+    values = (volume // 2).astype(dtype)
+    sitk.WriteImage(sitk.GetImageFromArray(values), path := tmp_path / f"a.{extension}")
+    np.testing.assert_array_equal(io.read(path).array, values)
+
+
+@pytest.mark.parametrize("extension", ["nrrd", "mha"])
+@pytest.mark.parametrize(
+    ("shape", "vector"),
+    [((6, 8), False), ((1, 6, 8), False), ((6, 8, 3), True), ((4, 6, 8, 2), True)],
+)
+def test_itk_sees_the_same_grid(extension, shape, vector, tmp_path):
+    values = np.random.default_rng(0).integers(0, 255, shape, dtype="u1")
+    given = sitk.GetImageFromArray(values, vector)
+    n = given.GetDimension()
+    given.SetSpacing([0.3, 0.7, 2][:n])
+    given.SetOrigin([5, -6, 7][:n])
+    given.SetDirection(np.roll(np.eye(n), 1, 0).ravel().tolist())
+    sitk.WriteImage(given, path := tmp_path / f"a.{extension}")
+    np.testing.assert_array_equal(io.read(path).array, values.squeeze())
+    saved = sitk.ReadImage(labels_of(path))
+    for part in ("GetSize", "GetSpacing", "GetOrigin", "GetDirection"):
+        assert getattr(saved, part)() == pytest.approx(getattr(given, part)())
+
+
+@pytest.mark.parametrize("extension", ["nrrd", "mha"])
+def test_itk_time_series(extension, tmp_path, volume):
+    frames = [sitk.GetImageFromArray(volume + at) for at in range(3)]
+    sitk.WriteImage(sitk.JoinSeries(frames), path := tmp_path / f"a.{extension}")
+    with pytest.raises(InputError, match="3 volumes"):
+        io.read(path)
+    np.testing.assert_array_equal(io.read(path, volume=2).array, volume + 2)
+
+
+@pytest.mark.parametrize(
+    ("lines", "pack"),
+    [
+        ("encoding: raw\nbyte skip: 3", lambda a: b"abc" + a.tobytes()),
+        ("encoding: raw\nbyte skip: -1", lambda a: b"abcde" + a.tobytes()),
+        ("encoding: gz\nline skip: 1", lambda a: b"skip\n" + gzip.compress(a.tobytes())),
+        ("encoding: bzip2", lambda a: bz2.compress(a.tobytes())),
+        ("encoding: ASCII", lambda a: " ".join(map(str, a.ravel())).encode()),
+    ],
+)
+def test_nrrd_dialects(lines, pack, tmp_path, volume):
+    header = (
+        "NRRD0005\n# a comment: here\ntype: unsigned short int\ndimension: 3\nsizes: 16 12 5\n"
+        'space: RAS\nspace directions: (2, 0, 0) (0,3,0) (0,0,4)\nspace units: "um" "um" "um"\n'
+        f"space origin: (10,20,30)\nendian: big\n{lines}\n\n"
+    )
+    path = tmp_path / "a.nrrd"
+    path.write_bytes(header.replace("\n", "\r\n").encode() + pack(volume.astype(">u2")))
+    image = io.read(path)
+    np.testing.assert_array_equal(image.array, volume)
+    np.testing.assert_allclose(image.affine @ [1, 1, 1, 1], [0.012, 0.023, 0.034, 1])
+    assert sitk.ReadImage(labels_of(path)).GetOrigin() == pytest.approx((-10, -20, 30))
+
+
+@pytest.mark.parametrize(
+    "field", ["s%02d.raw 0 4 1", "LIST\n" + "".join(f"s0{z}.raw\n" for z in range(5))]
+)
+def test_metaimage_with_a_file_a_slice(field, tmp_path, volume):
+    path = tmp_path / "a.mhd"
+    path.write_text(
+        f"NDims = 3\nDimSize = 16 12 5\nElementType = MET_USHORT\nElementDataFile = {field}"
+    )
+    with pytest.raises(InputError, match=r"needs its data file 's00\.raw'"):
+        io.read(path)
+    for z, plane in enumerate(volume):
+        plane.tofile(tmp_path / f"s{z:02}.raw")
+    image = io.read(path)
+    assert (image.array == volume).all() and image.spacing is None
+
+
+def test_three_tiff_slices_are_no_colours(tmp_path, volume):
+    tifffile.imwrite(
+        path := tmp_path / "a.tif", volume[:3], photometric="minisblack", metadata=None
+    )
+    image = io.read(path)
+    assert (image.shape, image.channels, image.spacing) == ((3, 12, 16), 1, None)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"imagej": True, "resolution": (2, 4), "metadata": {"unit": "micron", "spacing": 3}},
+        {
+            "ome": True,
+            "metadata": {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.25, "PhysicalSizeZ": 3},
+        },
+    ],
+)
+def test_hyperstack(options, tmp_path):
+    values = np.random.default_rng(0).random((2, 5, 3, 6, 8), dtype="f4")
+    options["metadata"]["axes"] = "TZCYX"
+    tifffile.imwrite(path := tmp_path / "a.tif", values, photometric="minisblack", **options)
+    with pytest.raises(InputError, match="2 volumes"):
+        io.read(path)
+    image = io.read(path, volume=1)
+    np.testing.assert_array_equal(image.array, np.moveaxis(values[1], 1, -1))
+    assert image.spacing == pytest.approx((0.003, 0.00025, 0.0005)) and not image.colour
+
+
+def test_tiff_saved_page_by_page(tmp_path, volume):
+    path = tmp_path / "a.tif"
+    for plane in volume:
+        tifffile.imwrite(path, plane, append=True)
+    tifffile.imwrite(path, volume[0, ::2, ::2], append=True, subfiletype=1)
+    np.testing.assert_array_equal(io.read(path).array, volume)
+
+
+def test_tiff_pages_of_two_sizes(tmp_path, volume):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, volume[0])
+    tifffile.imwrite(path, volume[1, :7], append=True)
+    with pytest.raises(InputError, match=r"differ in size.*--series"):
+        io.read(path)
+    np.testing.assert_array_equal(io.read(path, series=2).array, volume[1, :7])
+
+
+def test_print_resolution_is_no_spacing(tmp_path, volume):
+    tifffile.imwrite(path := tmp_path / "a.tif", volume[0], resolution=(118, 118), resolutionunit=3)
+    assert io.read(path).spacing is None
+
+
+def test_npy(tmp_path, volume):
+    np.save(path := tmp_path / "a.npy", np.asfortranarray(volume.astype(">f4")))
+    np.testing.assert_array_equal(io.read(path).array, volume)
+    np.save(path, volume[..., :3])
+    assert io.read(path).colour
+    np.save(path, np.array([[None]]))
+    with pytest.raises(InputError, match="object"):
+        io.read(path)
