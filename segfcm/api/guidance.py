@@ -1,0 +1,101 @@
+"""Masks, channels, priors and seeds, from files or arrays, brought onto the input's grid."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segfcm import io
+from segfcm.config import Settings
+from segfcm.config.resolve import IN_MEMORY
+from segfcm.config.settings import MASK_WORDS
+from segfcm.errors import InputError
+from segfcm.image import Image
+from segfcm.pipeline import Guidance
+
+
+def split_arrays(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Take arrays and images out of `keywords`, leaving names by which they can be found."""
+    plain, arrays = dict(keywords), {}
+
+    def named(value: Any) -> Any:
+        if value is None or isinstance(value, str | os.PathLike):
+            return value
+        arrays[name := f"{IN_MEMORY}{len(arrays) + 1}"] = value
+        return name
+
+    for key in {"mask", "seeds"} & set(plain):
+        plain[key] = named(plain[key])
+    for key in sorted({"channel", "priors"} & set(plain)):
+        # Priors may come stacked like memberships.
+        several = isinstance(plain[key], list | tuple | (np.ndarray if key == "priors" else list))
+        plain[key] = [*map(named, plain[key])] if several else named(plain[key])
+    return plain, arrays
+
+
+class GuidanceLoader:
+    """Loads what the settings name, and notes what it read and what it had to decide."""
+
+    def __init__(self, onto: Image, arrays: Mapping[str, Any]) -> None:
+        self.onto, self.arrays = onto, arrays
+        self.files: list[Path] = []
+        self.notes: list[str] = []
+
+    def load(self, settings: Settings) -> Guidance:
+        return Guidance(
+            None if settings.mask in MASK_WORDS else self._mask(settings.mask),
+            tuple(plane for name in settings.channel for plane in self._planes("channel", name)),
+            tuple(plane for name in settings.priors for plane in self._planes("prior", name)),
+            None if settings.seeds is None else self._seeds(settings.seeds),
+        )
+
+    def _planes(self, role: str, name: str, *, labels: bool = False) -> list[NDArray[Any]]:
+        if name.startswith(IN_MEMORY) and name not in self.arrays:
+            raise InputError(f"the {role} of that run was an array; give it again as a file")
+        given = self.arrays.get(name)
+        if given is None:
+            given = io.read_labels(name) if labels else io.read(name)
+        if isinstance(given, Image):
+            self.files += given.source.files if given.source else ()
+            array = io.align(given, self.onto, nearest=labels)
+            return list(np.moveaxis(array, -1, 0)) if given.channels > 1 else [array]
+        array = np.asarray(given)
+        if array.shape != self.onto.shape or array.dtype.kind not in "buif":
+            raise InputError(
+                f"the {role} is {array.dtype} of shape {array.shape}, "
+                f"but the image needs numbers of shape {self.onto.shape}"
+            )
+        return [array]
+
+    def _mask(self, name: str) -> NDArray[np.bool_]:
+        planes = self._planes("mask", name, labels=True)
+        values = planes[0] if len(planes) == 1 else np.max(planes, axis=0)
+        if values.dtype == bool:
+            return values
+        mask = values > 0
+        inside = values[mask]
+        if not len(inside) or (top := inside.max()) == inside.min():
+            return mask
+        levels = np.unique(inside[:: len(inside) // 100_000 + 1])
+        # A label map has a few whole values, or many with gaps; a probability map fills its range.
+        if (levels % 1 == 0).all() and not (
+            top <= 255 and len(levels) > 32 and _fades(values, top)
+        ):
+            return mask
+        self.notes.append(f"the mask holds probabilities; voxels above {top / 2:g} are inside")
+        return values > top / 2
+
+    def _seeds(self, name: str) -> NDArray[Any]:
+        planes = self._planes("seeds", name, labels=True)
+        if len(planes) > 1 or (planes[0].dtype.kind == "f" and (planes[0] % 1 != 0).any()):
+            raise InputError(f"{name}: seeds must be a map of whole numbers, 0 where undrawn")
+        return planes[0].astype(np.int32)
+
+
+def _fades(values: NDArray[Any], top: float) -> bool:
+    """Whether levels change from voxel to voxel, as in a soft mask, unlike an atlas's regions."""
+    between = (values > 0) & (values < top)
+    return bool((values[..., 1:] != values[..., :-1])[between[..., 1:]].mean() > 0.5)

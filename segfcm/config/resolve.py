@@ -1,0 +1,110 @@
+"""Merging settings: the preset, then a pipeline file, then flags or keywords."""
+
+import difflib
+import json
+import os
+import tomllib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from segfcm.config.group import word
+from segfcm.config.settings import MASK_WORDS, Settings
+from segfcm.errors import SettingsError
+
+PRESETS = ("scan", "brain-mr", "brain-ct", "photo", "photo-deep", "texture")
+PATH_KEYS = ("mask", "channel", "priors", "seeds", "model")
+"""The settings that name files. In a pipeline file they are relative to that file."""
+IN_MEMORY = "<array>"
+"""Stands in the settings for an array, which result.json cannot hold."""
+
+_PRESET_FOLDER = Path(__file__).parents[1] / "presets"
+
+
+@dataclass(frozen=True)
+class Request:
+    """The settings that a user chose, checked. A preset supplies the rest."""
+
+    chosen: Mapping[str, Any]
+
+    def settings(self, default_preset: str = "scan") -> Settings:
+        """The full settings; `default_preset` is taken if the user named none."""
+        preset = self.chosen.get("preset", default_preset)
+        base = tomllib.loads((_PRESET_FOLDER / f"{preset}.toml").read_text("utf-8"))
+        return _validated({**base, **self.chosen, "preset": preset})
+
+
+def request(keywords: Mapping[str, Any]) -> Request:
+    """Check flags or keywords, and lay them over the pipeline file that `preset` may name."""
+    given = {key: value for key, value in keywords.items() if value is not None}
+    preset = os.fspath(given.pop("preset", ""))
+    if word(preset) in PRESETS:
+        base = {"preset": word(preset)}
+    else:
+        base = _read_pipeline(Path(preset)) if preset else {}
+    return Request(base | _checked(given))
+
+
+def _read_pipeline(path: Path) -> dict[str, Any]:
+    if path.suffix.lower() not in (".toml", ".json"):
+        raise SettingsError(unknown("preset", str(path), PRESETS) + " or name a .toml file")
+    try:
+        text = path.read_text("utf-8-sig")
+        table = json.loads(text) if path.suffix.lower() == ".json" else tomllib.loads(text)
+    except OSError as error:
+        raise SettingsError(f"{path}: {error.strerror}; check the path") from error
+    except UnicodeDecodeError as error:
+        raise SettingsError(f"{path}: the file is not UTF-8; save it as UTF-8") from error
+    except ValueError as error:
+        hint = "; write a Windows path in 'single quotes'" if "\\" in text else ""
+        raise SettingsError(f"{path}: cannot be parsed: {error}{hint}") from error
+    if path.suffix.lower() == ".json":
+        table = table.get("settings") if isinstance(table, dict) else None
+        if not isinstance(table, dict):
+            raise SettingsError(f"{path}: holds no settings; name a result.json that segfcm wrote")
+    try:
+        chosen = _checked({word(key).replace("-", "_"): value for key, value in table.items()})
+        if "preset" in chosen:
+            chosen["preset"] = word(chosen["preset"])
+            if chosen["preset"] not in PRESETS:
+                raise SettingsError(unknown("preset", chosen["preset"], PRESETS))
+    except SettingsError as error:
+        raise SettingsError(f"{path}: {error}") from error
+    return with_paths(chosen, lambda name: str(path.parent / name))
+
+
+def with_paths(values: Mapping[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
+    """`values` with `change` applied to each file name."""
+
+    def changed(name: Any) -> Any:
+        if isinstance(name, list | tuple):
+            return [changed(item) for item in name]
+        is_file = name is not None and name not in MASK_WORDS and not name.startswith(IN_MEMORY)
+        return change(name) if is_file else name
+
+    return {key: changed(value) if key in PATH_KEYS else value for key, value in values.items()}
+
+
+def _checked(values: Mapping[str, Any]) -> dict[str, Any]:
+    return _validated(values).model_dump(exclude_unset=True)
+
+
+def _validated(values: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings(**values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = str(first["loc"][0])
+        if first["type"] == "extra_forbidden":
+            raise SettingsError(unknown("setting", key, Settings.model_fields)) from None
+        cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        meaning = Settings.model_fields[key].description
+        raise SettingsError(f"{key} cannot be {first['input']!r}: {cause}. {meaning}") from None
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(name, known, n=1, cutoff=0)[0]
+    return f"unknown {kind} {name!r}; try {nearest!r}"

@@ -1,0 +1,141 @@
+"""Every setting, with its default, its range and its help text."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PositiveFloat, field_validator
+
+from segfcm.config.features import FeatureSettings
+from segfcm.config.group import File, Files, Group, Interval, Items, Pairs, Word, word
+from segfcm.config.regions import RegionSettings
+
+MOST_CLUSTERS = 255
+MASK_WORDS = ("auto", "brain", "foreground", "none")
+
+Method = Literal[
+    "spatial", "fcm", "fcm-s", "fcm-s1", "fcm-s2", "enfcm", "rfcm", "sfcm", "flicm", "frfcm"
+]
+
+
+class InputSettings(Group):
+    """Input"""
+
+    preset: str = Field("scan", description="A preset, a TOML pipeline or a result.json.")
+    series: int | str | None = Field(None, description="Which series, if the input has several.")
+    volume: int | None = Field(None, ge=0, description="Which volume of a 4-D input, from 0.")
+    spacing: Items[PositiveFloat] | None = Field(
+        None, description="Voxel size in mm, in array order: [z,]y,x."
+    )
+    mask: File = Field("auto", description="A mask file, or brain, foreground, none or auto.")
+    channel: Files = Field((), description="A further contrast of the same subject. Repeatable.")
+    channel_weights: Items[PositiveFloat] | None = Field(
+        None, description="One weight a channel, the input first."
+    )
+    contrast: Word[Literal["t1", "t2", "ct"]] | None = Field(
+        None, description="The contrast of a brain scan, where the header does not give it."
+    )
+
+    @field_validator("mask")
+    @classmethod
+    def _mask_word(cls, mask: str) -> str:
+        return word(mask) if word(mask) in MASK_WORDS else mask
+
+
+class PreprocessSettings(Group):
+    """Preprocessing"""
+
+    window: Interval | None = Field(
+        None, description="LOW:HIGH. Values past it are clipped and move no centre."
+    )
+    outliers: Word[Literal["lone", "all", "none"]] = Field(
+        "lone", description="Which far values are clipped: single voxels, all or none."
+    )
+    denoise: Word[Literal["none", "gaussian", "median", "nlm"]] = Field(
+        "nlm", description="The denoising filter; nlm is non-local means."
+    )
+    denoise_width: PositiveFloat | None = Field(
+        None, description="The Gaussian's sigma in mm. By default it follows the noise."
+    )
+    illumination: Word[Literal["none", "homomorphic", "bias-field"]] = Field(
+        "none", description="How to correct uneven light or coil sensitivity."
+    )
+    illumination_width: PositiveFloat | None = Field(
+        None, description="The homomorphic filter's sigma in mm. By default it follows the size."
+    )
+
+
+class ClusterSettings(Group):
+    """Clustering"""
+
+    clusters: Word[Annotated[int, Field(ge=2, le=MOST_CLUSTERS)] | Literal["auto"]] = Field(
+        "auto", description="The number of clusters, or auto."
+    )
+    max_clusters: int = Field(8, ge=2, le=MOST_CLUSTERS, description="The most that auto tries.")
+    method: Word[Method] = Field("spatial", description="The fuzzy c-means variant.")
+    m: float = Field(2.0, gt=1, le=10, description="Fuzziness: above 1, and 10 at most.")
+    spatial_strength: float | None = Field(
+        None, ge=0, description="The weight of neighbours. By default it follows the noise."
+    )
+    mrf: bool = Field(False, description="Refine the memberships with a Markov random field.")
+    mrf_strength: float | None = Field(
+        None, ge=0, le=20, description="The weight of the MRF. By default it follows the noise."
+    )
+    flat_centers: bool = Field(
+        False, description="Take centres from flat voxels, so that mixed ones count little."
+    )
+    init: Word[Literal["k-means++", "random", "density", "quantum"]] = Field(
+        "k-means++", description="The rule for the first centres."
+    )
+    metric: Word[Literal["euclidean", "cosine", "mahalanobis"]] = Field(
+        "euclidean", description="The distance between features."
+    )
+    robust: bool = Field(False, description="Weight samples so that outliers move no centre.")
+    restarts: int = Field(4, ge=1, description="How many starts to try.")
+    tol: float = Field(1e-4, ge=0, description="Stop at this centre shift, relative to the spread.")
+    max_iter: int = Field(300, ge=1, description="The most iterations.")
+    random_state: int = Field(0, ge=0, description="The seed of the random starts.")
+
+
+class KnowledgeSettings(Group):
+    """Prior knowledge"""
+
+    centers: Items[Items[float]] | None = Field(
+        None, description="First centres in the input's units, as in 8,28,38."
+    )
+    fix_centers: bool = Field(False, description="Keep the given centres where they are.")
+    ranges: Pairs[dict[Annotated[int, Field(ge=1)], Interval]] = Field(
+        {}, description="The intensities that a label may hold, as in 4=55:100."
+    )
+    priors: Files = Field((), description="A prior probability map. Repeat it for each cluster.")
+    seeds: File | None = Field(None, description="A label map of drawn seeds; 0 is undrawn.")
+    model: File | None = Field(None, description="Apply this saved model instead of fitting.")
+
+
+class OutputSettings(Group):
+    """Output and running"""
+
+    format: Word[Literal["auto", "dicom-seg"]] = Field(
+        "auto", description="dicom-seg adds a DICOM segmentation to the outputs."
+    )
+    maps: Items[Word[Literal["bias-field", "corrected", "uncertainty"]]] = Field(
+        (), description="Further maps to write."
+    )
+    report: bool = Field(False, description="Also write report.html.")
+    overwrite: bool = Field(False, description="Replace an edited result, or another input's.")
+    threads: int | None = Field(None, ge=1, description="By default, one a core.")
+    device: Word[Literal["cpu", "cuda"]] = Field("cpu", description="Where the kernels run.")
+
+
+class Settings(
+    OutputSettings,
+    KnowledgeSettings,
+    ClusterSettings,
+    RegionSettings,
+    FeatureSettings,
+    PreprocessSettings,
+    InputSettings,
+):
+    """All settings of one run. `segfcm --help` lists them."""
+
+    def recorded(self) -> dict[str, Any]:
+        """The settings that decide the outputs, as result.json holds them."""
+        return self.model_dump(mode="json", exclude={"overwrite", "threads", "device"})

@@ -1,0 +1,166 @@
+"""The spatial FCM variants. Each changes the samples or adds a cost; none has its own loop."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segfcm.fcm.samples import Centers, Samples, Sweep
+from segfcm.grid import Grid, box_offsets
+from segfcm.kernels import Array, backend, beside, to_host
+from segfcm.kernels.cpu.median import median_filter
+
+Stack = NDArray[np.float32]
+
+GUIDED_METHODS = ("fcm-s", "fcm-s1", "fcm-s2", "enfcm")
+
+
+def neighbour_distances(grid: Grid) -> NDArray[np.float64]:
+    """The distance to each voxel of the 3 x 3 x 3 neighbourhood, in finest steps.
+
+    It is infinite for the voxel itself and across thick slices.
+    """
+    offsets = box_offsets(np.ones(3, np.intp))
+    distances = np.linalg.norm(offsets * grid.steps, axis=1) / grid.finest
+    apart = (offsets[:, grid.fine_axes == 0] != 0).any(axis=1)
+    return np.where(apart | (distances == 0), np.inf, distances).reshape(3, 3, 3)
+
+
+def neighbours(grid: Grid) -> NDArray[np.float64]:
+    """The stencil that is 1 on the 8 or 26 neighbours."""
+    return np.isfinite(neighbour_distances(grid)).astype(float)
+
+
+def local_mean(stack: Array, grid: Grid, stencil: NDArray[np.float64]) -> Array:
+    """The mean of (n, z, y, x) under `stencil`, over the voxels inside the mask."""
+    kernels = backend(stack)
+    out = kernels.zeros(stack.shape)
+    mask = beside(stack, grid.mask)
+    kernels.neighbour_sum(stack, mask, stencil.astype(np.float32), out, mean=True)
+    return out
+
+
+def blend_with_neighbours(stack: Array, grid: Grid, strength: float) -> Array:
+    """`(x + a * xbar) / (1 + a)`, with near neighbours weighted most: the `spatial` method."""
+    stencil = neighbour_distances(grid) ** -2
+    if strength == 0 or not stencil.any():
+        return stack
+    stencil *= strength / stencil.sum()
+    stencil[1, 1, 1] = 1
+    return local_mean(stack, grid, stencil)
+
+
+def guided_samples(method: str, stack: Stack, grid: Grid, a: float) -> tuple[Stack, Stack | None]:
+    """The samples and the shared cost that make plain FCM equal FCM_S, S1, S2 or EnFCM.
+
+    `d(x, v) + a d(g, v)` is `(1 + a) (d(y, v) + a d(x, g) / (1 + a)^2)` for the blend `y` of a
+    voxel and its guide. FCM_S adds the neighbours' variance.
+    """
+    around = neighbours(grid)
+    guide = median_filter(stack, grid) if method == "fcm-s2" else local_mean(stack, grid, around)
+    blend = (stack + a * guide) / np.float32(1 + a)
+    if method == "enfcm":
+        return blend, None
+    shared = _squared_norm(stack - guide) * np.float32(a / (1 + a) ** 2)
+    if method == "fcm-s":
+        variance = local_mean(_squared_norm(stack), grid, around) - _squared_norm(guide)
+        shared += np.maximum(variance, 0) * np.float32(a / (1 + a))
+    return blend, shared.reshape(1, -1)
+
+
+def _squared_norm(stack: Stack) -> Stack:
+    return np.einsum("f...,f...->...", stack, stack)[None]
+
+
+def reconstructed(stack: Stack, grid: Grid) -> Stack:
+    """FRFCM's filter: opening by reconstruction, then closing by reconstruction."""
+    from scipy import ndimage
+    from skimage.morphology import reconstruction
+
+    footprint = np.ones(2 * grid.fine_axes + 1, bool)
+
+    def opened(volume: Stack) -> Stack:
+        # Voxels outside the mask erode nothing and conduct nothing.
+        least = volume[grid.mask].min()
+        eroded = ndimage.grey_erosion(np.where(grid.mask, volume, np.inf), footprint=footprint)
+        seed, ceiling = (np.where(grid.mask, each, least) for each in (eroded, volume))
+        return reconstruction(seed, ceiling, footprint=footprint)
+
+    return np.stack([-opened(-opened(volume)) * grid.mask for volume in stack], dtype=np.float32)
+
+
+def median_memberships(memberships: Stack, grid: Grid) -> Stack:
+    """FRFCM's last step: the median of each membership map, normalised again."""
+    medians = median_filter(memberships, grid)
+    return np.divide(medians, medians.sum(axis=0), out=medians, where=grid.mask)
+
+
+class NeighbourProblem:
+    """A method whose cost depends on the neighbours' memberships, which it keeps between sweeps."""
+
+    def __init__(self, samples: Samples, grid: Grid, centers: Centers, strength: float) -> None:
+        self.samples, self.grid, self.strength = samples, grid, strength
+        self.kernels = backend(samples.data)
+        self.memberships = samples.memberships(centers)
+        self._terms = self.kernels.zeros(self.memberships.shape)
+        self._sums = self.kernels.zeros(self.memberships.shape)
+
+    def sweep(self, centers: Centers) -> Sweep:
+        raise NotImplementedError
+
+    def _summed(self, maps: Array, stencil: NDArray[np.float64]) -> Array:
+        shape = (maps.shape[0], *self.grid.mask.shape)
+        mask = self.samples.mask.reshape(shape[1:])  # type: ignore[union-attr]
+        weights = stencil.astype(np.float32)
+        self.kernels.neighbour_sum(maps.reshape(shape), mask, weights, self._sums.reshape(shape))
+        return self._sums
+
+
+class Flicm(NeighbourProblem):
+    """FLICM (Krinidis and Chatzis 2010), which has no parameter."""
+
+    def sweep(self, centers: Centers) -> Sweep:
+        data, mask, m = self.samples.data, self.samples.mask, self.samples.m
+        self.kernels.dissent_maps(data, centers, self.memberships, mask, m, self._terms)
+        penalty = self._summed(self._terms, 1 / (1 + neighbour_distances(self.grid)))
+        return replace(self.samples, penalty=penalty).sweep(centers, memberships=self.memberships)
+
+
+class Sfcm(NeighbourProblem):
+    """sFCM with p = q = 1 (Chuang 2006): memberships are scaled by their own window sum."""
+
+    def sweep(self, centers: Centers) -> Sweep:
+        self.samples.sweep(centers, memberships=self._terms)
+        window = neighbours(self.grid)
+        window[1, 1, 1] = 1
+        prior = self._summed(self._terms, window)
+        if self.samples.prior is not None:
+            prior = beside(prior, to_host(prior) * to_host(self.samples.prior))
+        return replace(self.samples, prior=prior).sweep(centers, memberships=self.memberships)
+
+
+class Rfcm(NeighbourProblem):
+    """RFCM (Pham 2001) over face neighbours, in chequerboard order so that it descends."""
+
+    @cached_property
+    def _colours(self) -> list[Array]:
+        z, y, x = (axis % 2 == 1 for axis in np.indices(self.grid.mask.shape, sparse=True))
+        odd = z ^ y ^ x
+        return [beside(self._sums, (self.grid.mask & part).reshape(-1)) for part in (~odd, odd)]
+
+    def sweep(self, centers: Centers) -> Sweep:
+        faces = np.zeros((3, 3, 3))
+        faces[::2, 1, 1], faces[1, ::2, 1], faces[1, 1, ::2] = self.strength * self.grid.nearness
+        halves = []
+        for colour in self._colours:
+            self.kernels.rival_maps(self.memberships, self.samples.m, self._terms)
+            half = replace(self.samples, penalty=self._summed(self._terms, faces), mask=colour)
+            halves.append(half.sweep(centers, memberships=self.memberships))
+        mass = halves[0].mass + halves[1].mass
+        moments = sum(half.centers * half.mass[:, None] for half in halves)
+        objective = halves[0].objective + halves[1].objective
+        return Sweep(moments / np.maximum(mass, 1e-300)[:, None], mass, objective)
+
+
+NEIGHBOUR_PROBLEMS: dict[str, type[NeighbourProblem]] = {"flicm": Flicm, "sfcm": Sfcm, "rfcm": Rfcm}

@@ -1,0 +1,42 @@
+"""The kernels for main memory: threaded, with innermost loops that vectorise."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segfcm.kernels.cpu.fcm import fcm_pass, strongest
+from segfcm.kernels.cpu.mrf import mrf_sweeps
+from segfcm.kernels.cpu.neighbours import dissent_maps, neighbour_sum, rival_maps
+from segfcm.kernels.cpu.nlm import non_local_means
+
+__all__ = [
+    "dissent_maps",
+    "download",
+    "fcm_pass",
+    "mrf_sweeps",
+    "neighbour_sum",
+    "non_local_means",
+    "rival_maps",
+    "strongest",
+    "take",
+    "upload",
+    "zeros",
+]
+
+
+def upload(array: NDArray[Any]) -> NDArray[Any]:
+    return np.ascontiguousarray(array)
+
+
+def download(array: NDArray[Any]) -> NDArray[Any]:
+    return array
+
+
+def zeros(shape: tuple[int, ...]) -> NDArray[np.float32]:
+    return np.zeros(shape, np.float32)
+
+
+def take(rows: NDArray[np.float32], index: NDArray[np.intp]) -> NDArray[np.float32]:
+    """The columns `index` of `rows`, in main memory."""
+    return rows.take(index, axis=1)

@@ -1,0 +1,189 @@
+"""One fused pass of fuzzy c-means: costs, memberships and the sums for the next centres."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segfcm.jit import kernel
+from segfcm.kernels.formulas import LEAST_COST, ONE, ZERO, closeness, f32, power
+from segfcm.parallel import map_ranges
+
+Floats = NDArray[np.float32]
+
+_BLOCK = 512  # Samples whose costs stay in the first-level cache.
+_WORK_A_TASK = 1 << 21
+_NO_ROW, _NO_ROWS = np.empty(0, f32), np.empty((0, 0), f32)
+_NO_MASK, _NO_LABELS = np.empty(0, bool), np.empty(0, np.int32)
+
+
+def fcm_pass(
+    data: Floats,
+    centers: NDArray[Any],
+    m: float,
+    *,
+    weights: Floats | None = None,
+    mask: NDArray[np.bool_] | None = None,
+    penalty: Floats | None = None,
+    prior: Floats | None = None,
+    memberships: Floats | None = None,
+    labels: NDArray[np.int32] | None = None,
+) -> NDArray[np.float64]:
+    """Return, for each cluster, the sums of `w u^m` times each feature, times 1 and times the cost.
+
+    `data` is (features, n). The cost is the squared distance plus `penalty`, (1 or clusters, n),
+    and `prior`, (clusters, n), scales memberships before they are normalised. `memberships` and
+    `labels` are filled if given, except where `mask` is False.
+    """
+    (features, count), clusters = data.shape, len(centers)
+    arguments = (
+        data,
+        np.ascontiguousarray(centers, f32),
+        f32(m),
+        _NO_ROW if weights is None else weights,
+        _NO_MASK if mask is None else mask,
+        _NO_ROWS if penalty is None else penalty,
+        _NO_ROWS if prior is None else prior,
+        _NO_ROWS if memberships is None else memberships,
+        _NO_LABELS if labels is None else labels,
+    )
+
+    def work(start: int, stop: int) -> NDArray[np.float64]:
+        sums = np.zeros((clusters, features + 2))
+        _pass(*arguments, start, stop, np.empty((2 * clusters + 3, _BLOCK), f32), sums)
+        return sums
+
+    step = max(_WORK_A_TASK // (clusters * (features + 2) * _BLOCK), 1) * _BLOCK
+    first, *others = map_ranges(work, count, step)
+    return sum(others, first)
+
+
+@kernel
+def _pass(
+    data: Floats,
+    centers: Floats,
+    m: f32,
+    weights: Floats,
+    mask: NDArray[np.bool_],
+    penalty: Floats,
+    prior: Floats,
+    memberships: Floats,
+    labels: NDArray[np.int32],
+    start: int,
+    stop: int,
+    scratch: Floats,
+    sums: NDArray[np.float64],
+) -> None:
+    clusters, features = centers.shape
+    least, total, weight = scratch[-1], scratch[-2], scratch[-3]
+    for first in range(start, stop, _BLOCK):
+        n = min(_BLOCK, stop - first)
+        inside = mask[first:]
+        if mask.size:
+            some = False
+            for i in range(n):
+                some |= inside[i]
+            if not some:
+                continue
+        given = weights[first:]
+        for i in range(n):
+            weight[i] = given[i] if weights.size else ONE
+            least[i], total[i] = f32(np.inf), ZERO
+        if mask.size:
+            for i in range(n):
+                weight[i] = weight[i] if inside[i] else ZERO
+
+        for k in range(clusters):
+            cost = scratch[k]
+            if penalty.size:
+                extra = penalty[k % len(penalty), first:]
+                for i in range(n):
+                    cost[i] = max(extra[i], ZERO) + LEAST_COST
+            else:
+                for i in range(n):
+                    cost[i] = LEAST_COST
+            for f in range(features):
+                x, v = data[f, first:], centers[k, f]
+                for i in range(n):
+                    cost[i] += (x[i] - v) * (x[i] - v)
+            if m != 2:
+                for i in range(n):
+                    least[i] = min(least[i], cost[i])
+
+        for k in range(clusters):
+            cost, u = scratch[k], scratch[clusters + k]
+            if m == 2:
+                for i in range(n):
+                    u[i] = ONE / cost[i]
+            else:
+                for i in range(n):
+                    u[i] = closeness(cost[i], least[i], m)
+            if prior.size:
+                factor = prior[k, first:]
+                for i in range(n):
+                    u[i] *= factor[i]
+            for i in range(n):
+                total[i] += u[i]
+        for i in range(n):
+            total[i], least[i] = ONE / total[i] if total[i] > 0 else ZERO, ZERO
+
+        for k in range(clusters):
+            cost, u = scratch[k], scratch[clusters + k]
+            if labels.size:
+                label = labels[first:]
+                for i in range(n):
+                    label[i] = k if u[i] > least[i] else label[i]
+                    least[i] = max(least[i], u[i])
+            if memberships.size:
+                out = memberships[k, first:]
+                if mask.size:
+                    for i in range(n):
+                        kept, new = out[i], u[i] * total[i]
+                        out[i] = new if inside[i] else kept
+                else:
+                    for i in range(n):
+                        out[i] = u[i] * total[i]
+            if m == 2:
+                for i in range(n):
+                    share = u[i] * total[i]
+                    u[i] = share * share * weight[i]
+            else:
+                for i in range(n):
+                    u[i] = power(u[i] * total[i], m) * weight[i]
+            mass, objective = ZERO, ZERO
+            for i in range(n):
+                mass += u[i]
+                objective += u[i] * cost[i]
+            sums[k, features] += mass
+            sums[k, features + 1] += objective
+            for f in range(features):
+                x, moment = data[f, first:], ZERO
+                for i in range(n):
+                    moment += u[i] * x[i]
+                sums[k, f] += moment
+
+
+def strongest(memberships: Floats) -> NDArray[np.uint8]:
+    """One plus the argmax of `memberships`, (clusters, n); 0 where all are 0."""
+    labels = np.zeros(memberships.shape[1], np.uint8)
+    map_ranges(
+        lambda start, stop: _strongest(memberships, start, stop, np.empty(_BLOCK, f32), labels),
+        len(labels),
+        _WORK_A_TASK // 4,
+    )
+    return labels
+
+
+@kernel
+def _strongest(
+    memberships: Floats, start: int, stop: int, best: Floats, labels: NDArray[np.uint8]
+) -> None:
+    for first in range(start, stop, _BLOCK):
+        n, label = min(_BLOCK, stop - first), labels[first:]
+        for i in range(n):
+            best[i] = ZERO
+        for k in range(len(memberships)):
+            u = memberships[k, first:]
+            for i in range(n):
+                label[i] = k + 1 if u[i] > best[i] else label[i]
+                best[i] = max(best[i], u[i])

@@ -1,0 +1,157 @@
+"""Sums over each voxel's 3 x 3 x 3 neighbourhood, and the maps that spatial methods sum."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segfcm.jit import kernel
+from segfcm.kernels.formulas import ZERO, dissent, f32, power
+from segfcm.parallel import map_ranges
+
+Floats = NDArray[np.float32]
+
+VOXELS_A_TASK = 1 << 17
+_BLOCK = 1024
+
+
+def neighbour_sum(
+    maps: Floats, mask: NDArray[np.bool_], stencil: Floats, out: Floats, *, mean: bool = False
+) -> None:
+    """Weight the neighbours in `maps`, (n, z, y, x), by `stencil`, which is symmetric in x.
+
+    `maps` and `out` are 0 outside `mask`. With `mean`, divide by the weight inside the mask; a
+    voxel with no neighbour there keeps its value.
+    """
+    depth, height, width = mask.shape
+
+    def work(start: int, stop: int) -> None:
+        scratch = np.zeros((3, width + 2), f32)
+        _sum_rows(maps, mask, stencil, mean, start, stop, scratch, out)
+
+    map_ranges(work, depth * height, max(VOXELS_A_TASK // width, 1))
+
+
+@kernel
+def _sum_rows(
+    maps: Floats,
+    mask: NDArray[np.bool_],
+    stencil: Floats,
+    mean: bool,
+    start: int,
+    stop: int,
+    scratch: Floats,
+    out: Floats,
+) -> None:
+    depth, height, width = mask.shape
+    # Rows are summed first; `side` then serves the left and the right neighbour alike.
+    centre, side, present = scratch[0], scratch[1, 1:], scratch[2]
+    left, right = scratch[1], scratch[1, 2:]
+    for row in range(start, stop):
+        z, y = row // height, row % height
+        inside = mask[z, y]
+        for k in range(-1 if mean else 0, len(maps)):  # Map -1 is the mask itself.
+            for x in range(width):
+                centre[x], side[x] = ZERO, ZERO
+            for zz in range(max(z - 1, 0), min(z + 2, depth)):
+                for yy in range(max(y - 1, 0), min(y + 2, height)):
+                    b, a = stencil[zz - z + 1, yy - y + 1, 0], stencil[zz - z + 1, yy - y + 1, 1]
+                    if a == 0 and b == 0:
+                        continue
+                    if k < 0:
+                        flags = mask[zz, yy]
+                        for x in range(width):
+                            centre[x] += a if flags[x] else ZERO
+                            side[x] += b if flags[x] else ZERO
+                    else:
+                        values = maps[k, zz, yy]
+                        for x in range(width):
+                            centre[x] += a * values[x]
+                            side[x] += b * values[x]
+            target = present if k < 0 else out[k, z, y]
+            for x in range(width):
+                total = centre[x] + left[x] + right[x]
+                target[x] = total if inside[x] else ZERO
+            if mean and k >= 0:
+                own = maps[k, z, y]
+                for x in range(width):
+                    alone = own[x]
+                    target[x] = target[x] / present[x] if present[x] > 0 else alone
+
+
+def dissent_maps(
+    data: Floats,
+    centers: NDArray[Any],
+    memberships: Floats,
+    mask: NDArray[np.bool_],
+    m: float,
+    out: Floats,
+) -> None:
+    """FLICM's `(1 - u)^m d` for each cluster and sample; 0 outside `mask`."""
+    centers = np.ascontiguousarray(centers, f32)
+    map_ranges(
+        lambda start, stop: _dissent(data, centers, memberships, mask, f32(m), start, stop, out),
+        len(mask),
+        VOXELS_A_TASK,
+    )
+
+
+@kernel
+def _dissent(
+    data: Floats,
+    centers: Floats,
+    memberships: Floats,
+    mask: NDArray[np.bool_],
+    m: f32,
+    start: int,
+    stop: int,
+    out: Floats,
+) -> None:
+    for first in range(start, stop, _BLOCK):
+        n, inside = min(_BLOCK, stop - first), mask[first:]
+        for k in range(len(centers)):
+            term, u = out[k, first:], memberships[k, first:]
+            for i in range(n):
+                term[i] = ZERO
+            for f in range(len(data)):
+                x, v = data[f, first:], centers[k, f]
+                for i in range(n):
+                    squared = (x[i] - v) * (x[i] - v)
+                    term[i] += squared if inside[i] else ZERO
+            if m == 2:
+                for i in range(n):
+                    term[i] *= (f32(1) - u[i]) * (f32(1) - u[i])
+            else:
+                for i in range(n):
+                    term[i] = dissent(u[i], term[i], m)
+
+
+def rival_maps(memberships: Floats, m: float, out: Floats) -> None:
+    """RFCM's sum of `u^m` over the other clusters, for each cluster and sample."""
+    map_ranges(
+        lambda start, stop: _rivals(memberships, f32(m), start, stop, np.empty(_BLOCK, f32), out),
+        memberships.shape[1],
+        VOXELS_A_TASK,
+    )
+
+
+@kernel
+def _rivals(memberships: Floats, m: f32, start: int, stop: int, total: Floats, out: Floats) -> None:
+    for first in range(start, stop, _BLOCK):
+        n = min(_BLOCK, stop - first)
+        for i in range(n):
+            total[i] = ZERO
+        for k in range(len(memberships)):
+            term, u = out[k, first:], memberships[k, first:]
+            if m == 2:
+                for i in range(n):
+                    term[i] = u[i] * u[i]
+            else:
+                for i in range(n):
+                    term[i] = power(u[i], m)
+            for i in range(n):
+                total[i] += term[i]
+        for k in range(len(memberships)):
+            term = out[k, first:]
+            for i in range(n):
+                term[i] = total[i] - term[i]

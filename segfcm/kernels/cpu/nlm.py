@@ -1,0 +1,80 @@
+"""Non-local means. Each weight is computed once and serves both voxels of its pair."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segfcm.jit import kernel
+from segfcm.kernels.cpu.tiles import Floats, filter_tiles
+from segfcm.kernels.formulas import ZERO, f32, patch_cost, patch_weight
+
+_RUN = 4096  # Voxels that meet every offset while they are in the cache.
+
+
+def non_local_means(
+    volume: Floats,
+    mask: NDArray[np.bool_],
+    offsets: NDArray[np.intp],
+    patch: NDArray[np.intp],
+    variance: float,
+    decay: float,
+    out: Floats,
+) -> None:
+    """Average each voxel of `volume`, (z, y, x), with those at plus and minus `offsets`, (n, 3).
+
+    A patch is 3 x 3 x 3 voxels that lie `patch` apart along each axis. `variance` is the mean
+    squared difference that noise explains; past it, weights halve every 1 / `decay`.
+    """
+
+    def work(tile: Floats, strides: NDArray[np.intp]) -> Floats:
+        taps = patch * strides
+        totals, weights = tile.copy(), np.ones_like(tile)
+        scratch = np.empty((2, _RUN + 2 * (taps[1] + taps[2])), f32)
+        shifts = np.abs(offsets @ strides)
+        _accumulate(tile, shifts, taps, f32(variance), f32(decay), scratch, totals, weights)
+        return np.divide(totals, weights, out=totals)
+
+    filter_tiles(volume, mask, np.abs(offsets).max(axis=0) + patch, work, out)
+
+
+@kernel
+def _accumulate(
+    tile: Floats,
+    shifts: NDArray[np.intp],
+    taps: NDArray[np.intp],
+    variance: f32,
+    decay: f32,
+    scratch: Floats,
+    totals: Floats,
+    weights: Floats,
+) -> None:
+    dz, dy, dx = taps[0], taps[1], taps[2]
+    margin = dz + dy + dx
+    wide, narrow = scratch[0], scratch[1]
+    for first in range(margin, len(tile) - margin, _RUN):
+        for shift in shifts:
+            n = min(_RUN, len(tile) - margin - shift - first)
+            # The patch distance is a box filter of squared differences, one axis at a time.
+            at = first - dy - dx
+            a0, a1, a2 = tile[at - dz :], tile[at:], tile[at + dz :]
+            b0, b1, b2 = a0[shift:], a1[shift:], a2[shift:]
+            for i in range(n + 2 * (dy + dx) if n > 0 else 0):
+                wide[i] = (
+                    patch_cost(a0[i], b0[i], variance)
+                    + patch_cost(a1[i], b1[i], variance)
+                    + patch_cost(a2[i], b2[i], variance)
+                )
+            middle, last = wide[dy:], wide[2 * dy :]
+            for i in range(n + 2 * dx):
+                narrow[i] = wide[i] + middle[i] + last[i]
+            middle, last = narrow[dx:], narrow[2 * dx :]
+            for i in range(n):
+                distance = (narrow[i] + middle[i] + last[i]) * f32(1 / 27)
+                wide[i] = patch_weight(distance, variance, decay)
+            for side in range(2):
+                here = first + side * shift
+                total, weight = totals[here:], weights[here:]
+                other = tile[first + (1 - side) * shift :]
+                for i in range(n):
+                    value, w = other[i], wide[i]
+                    total[i] += w * value if value == value else ZERO
+                    weight[i] += w if value == value else ZERO

@@ -1,0 +1,50 @@
+"""Cache-sized tiles with a halo, so that a filter's loops are long, flat and free of bounds."""
+
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segfcm.grid import bounding_box
+from segfcm.parallel import map_threads
+
+Floats = NDArray[np.float32]
+
+_VOLUME_TILE, _PLANE_TILE = (32, 48, 256), (1, 128, 1024)
+
+
+def filter_tiles(
+    volume: Floats,
+    mask: NDArray[np.bool_],
+    halo: NDArray[np.intp],
+    work: Callable[[Floats, NDArray[np.intp]], Floats],
+    out: Floats,
+) -> None:
+    """Fill `out`, (z, y, x), with `work(flat tile, strides)` inside `mask` and 0 outside.
+
+    A tile is NaN outside the mask and the volume, and reaches `halo` voxels past its core.
+    """
+    size = _VOLUME_TILE if halo[0] else _PLANE_TILE
+
+    def one(corner: tuple[int, ...]) -> None:
+        cell = tuple(slice(at, at + side) for at, side in zip(corner, size, strict=True))
+        out[cell] = 0
+        if (box := bounding_box(mask[cell])) is None:
+            return
+        start = np.add(corner, [part.start for part in box])
+        stop = np.add(corner, [part.stop for part in box])
+        origin = start - halo
+        low, high = np.maximum(origin, 0), np.minimum(stop + halo, volume.shape)
+        tile = np.full(stop + halo - origin, np.nan, np.float32)
+        source, core = _between(low, high), _between(start, stop)
+        np.copyto(tile[_between(low - origin, high - origin)], volume[source], where=mask[source])
+        done = work(tile.reshape(-1), np.array(tile.strides) // tile.itemsize).reshape(tile.shape)
+        np.copyto(out[core], done[_between(halo, stop - origin)], where=mask[core])
+
+    corners = (range(0, length, side) for length, side in zip(volume.shape, size, strict=True))
+    map_threads(one, product(*corners))
+
+
+def _between(start: NDArray[np.intp], stop: NDArray[np.intp]) -> tuple[slice, ...]:
+    return tuple(map(slice, start, stop))

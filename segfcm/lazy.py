@@ -1,0 +1,17 @@
+"""Names that a package offers but imports only on first use, since imports dominate start-up."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+
+def exports(package: str, **modules: str) -> tuple[list[str], Callable[[str], Any]]:
+    """Return a package's `__all__` and `__getattr__`, from `module="name name ..."`."""
+    homes = {name: module for module, names in modules.items() for name in names.split()}
+
+    def load(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return getattr(import_module(f"{package}.{homes[name]}"), name)
+
+    return sorted(homes), load

@@ -1,0 +1,197 @@
+"""The first half of the chain: mask, calibrate, denoise and correct the illumination."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segfcm.config import Settings
+from segfcm.errors import InputError
+from segfcm.grid import Grid, bounding_box
+from segfcm.image import Image
+from segfcm.kernels import Array, backend, beside, on_device, to_host
+from segfcm.parallel import map_ranges
+from segfcm.partition import Calibration
+from segfcm.pipeline.guidance import Guidance
+from segfcm.pipeline.masking import choose_mask
+from segfcm.preprocess import denoise
+from segfcm.preprocess.contrast import outlier_limits, usual_range
+from segfcm.preprocess.noise import measure_noise
+from segfcm.progress import stage
+
+Stack = NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """An image cut to its mask and ready for features."""
+
+    values: Array
+    """float32 (channel, z, y, x) on the chosen device; about 0 to 1, and 0 outside the mask."""
+    grid: Grid
+    colour: bool
+    """Whether `values` are sRGB, exactly from 0 to 1."""
+    calibration: Calibration
+    box: tuple[slice, ...]
+    """Where the grid lies in the whole image, as a volume."""
+    shape: tuple[int, ...]
+    """The shape of the whole image's grid."""
+    field: Stack | None = None
+    """The illumination that was divided out, kept only if a map needs it."""
+    warnings: tuple[str, ...] = ()
+
+    def crop(self, array: NDArray[Any]) -> NDArray[Any]:
+        """An array of the image's shape, as (z, y, x) on the scene's grid."""
+        return _as_volume(array)[self.box]
+
+    def uncrop(self, stack: NDArray[Any]) -> NDArray[Any]:
+        """(n, z, y, x) on the scene's grid, as (n, *shape) with 0 around it."""
+        if stack[0].size == np.prod(self.shape):
+            return stack.reshape(len(stack), *self.shape)
+        whole = np.zeros((len(stack), *self.shape), stack.dtype)
+        map_ranges(lambda k, _: np.copyto(self.crop(whole[k]), stack[k]), len(stack), 1)
+        return whole
+
+    def at(self, index: NDArray[np.intp]) -> NDArray[np.float32]:
+        """The values, (channel, n), at flat indices of the grid."""
+        return backend(self.values).take(self.values.reshape(self.values.shape[0], -1), index)
+
+    def in_input_units(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        """Convert values whose last axis is the channel."""
+        return values * self.calibration.scale + self.calibration.offset
+
+
+def prepare(
+    image: Image,
+    settings: Settings,
+    guidance: Guidance,
+    calibration: Calibration | None = None,
+    watch: Callable[[str, Scene], None] = lambda name, scene: None,
+) -> Scene:
+    """Run the stages before features. `watch` sees the scene after each one."""
+    scene = _calibrated(image, settings, guidance, calibration)
+    watch("input", scene)
+    if settings.denoise != "none":
+        stage("Denoising")
+        scene = replace(scene, values=_denoised(scene, settings))
+        watch("denoised", scene)
+    if settings.illumination != "none":
+        stage("Correcting illumination")
+        scene = _evenly_lit(scene, settings)
+        watch("corrected", scene)
+    return scene
+
+
+def channels_of(image: Image, guidance: Guidance) -> list[NDArray[Any]]:
+    """The input's channels, then the further ones, each in the shape of the grid."""
+    own = np.moveaxis(image.array, -1, 0) if image.channels > 1 else [image.array]
+    return [*own, *guidance.channels]
+
+
+def _as_volume(array: NDArray[Any]) -> NDArray[Any]:
+    return array if array.ndim == 3 else array[None]
+
+
+def _calibrated(
+    image: Image, settings: Settings, guidance: Guidance, given: Calibration | None
+) -> Scene:
+    stage("Masking")
+    channels = channels_of(image, guidance)
+    if given is not None and len(given.scale) != len(channels):
+        raise InputError(
+            f"the model was fitted on {len(given.scale)} channels, but this has {len(channels)}"
+        )
+    mask, warnings = choose_mask(image, channels, guidance.mask, settings)
+    box = bounding_box(_as_volume(mask)) or ()
+    steps = (1.0, *image.geometry.steps(image.ndim))[-3:]
+    grid = Grid(np.ascontiguousarray(_as_volume(mask)[box]), steps)
+    volumes = [_as_volume(channel)[box] for channel in channels]
+    colour = image.colour and not guidance.channels
+    calibration = given
+    if calibration is None or calibration.limits is None:
+        calibration = _measured(volumes, grid, colour, settings)
+        if given is not None:
+            calibration = replace(given, limits=calibration.limits)
+    values = on_device(settings.device).upload(_scaled(volumes, grid, calibration))
+    if calibration.noise is None:
+        noise, grain = measure_noise(values, grid)
+        calibration = replace(calibration, noise=noise * calibration.scale, grain=grain)
+    return Scene(values, grid, colour, calibration, box, image.shape, warnings=tuple(warnings))
+
+
+def _measured(
+    volumes: list[NDArray[Any]], grid: Grid, colour: bool, settings: Settings
+) -> Calibration:
+    if colour:
+        top = max(float(np.max(volume, where=grid.mask, initial=0)) for volume in volumes)
+        white = next((full for full in (1, 255, 4095, 65535) if top <= full), top)
+        return Calibration(np.zeros(3), np.full(3, float(white)), np.tile([0.0, white], (3, 1)))
+    usual = np.array([usual_range(volume, grid) for volume in volumes])
+    limits = np.array(
+        [
+            outlier_limits(volume, grid, ends, settings.outliers)
+            for volume, ends in zip(volumes, usual, strict=True)
+        ]
+    )
+    if settings.window:
+        limits[0], usual[0] = settings.window, usual[0].clip(*settings.window)
+    # Illumination multiplies, so its correction needs the true zero.
+    offset = usual[:, 0] if settings.illumination == "none" else np.minimum(usual[:, 0], 0)
+    span = usual[:, 1] - offset
+    return Calibration(offset, np.where(span > 0, span, 1), limits)
+
+
+def _scaled(volumes: list[NDArray[Any]], grid: Grid, calibration: Calibration) -> Stack:
+    """Clip, shift and scale each channel, in slabs that stay in the cache."""
+    values = np.empty((len(volumes), *grid.mask.shape), np.float32)
+    assert calibration.limits is not None
+    ends = ((calibration.limits.T - calibration.offset) / calibration.scale).clip(-1e6, 1e6)
+    axis = int(len(grid.mask) == 1)
+
+    def work(start: int, stop: int) -> None:
+        slab = (slice(None),) * axis + (slice(start, stop),)
+        outside = ~grid.mask[slab]
+        for c, volume in enumerate(volumes):
+            out, exact = values[c][slab], np.result_type(volume.dtype, np.float32).type
+            with np.errstate(all="ignore"):  # What overflows is clipped, or outside the mask.
+                shifted = np.subtract(volume[slab], exact(calibration.offset[c]), dtype=exact)
+                np.divide(shifted, exact(calibration.scale[c]), out=out, casting="same_kind")
+            np.clip(out, *ends[:, c].astype(np.float32), out=out)
+            np.copyto(out, 0, where=outside)
+
+    length = grid.mask.shape[axis]
+    map_ranges(work, length, max((1 << 18) * length // grid.mask.size, 1))
+    return values
+
+
+def _denoised(scene: Scene, settings: Settings) -> Array:
+    values, grid, calibration = scene.values, scene.grid, scene.calibration
+    assert calibration.noise is not None
+    noise = calibration.noise / calibration.scale
+    if settings.denoise == "nlm":
+        return denoise.non_local_means(values, grid, noise, calibration.grain)
+    stack = to_host(values)
+    if settings.denoise == "median":
+        return beside(values, denoise.median_filter(stack, grid))
+    sigma = settings.denoise_width or denoise.gaussian_width(stack, grid, noise, calibration.grain)
+    return beside(values, denoise.gaussian(stack, grid, sigma))
+
+
+def _evenly_lit(scene: Scene, settings: Settings) -> Scene:
+    stack, grid = to_host(scene.values), scene.grid
+    keep = not {"bias-field", "corrected"}.isdisjoint(settings.maps)
+    if settings.illumination == "bias-field":
+        from segfcm.preprocess.bias_field import fit_bias_field
+
+        bias = fit_bias_field(stack, grid, 3 if settings.clusters == "auto" else settings.clusters)
+        stack, field = bias.divide(stack), bias.volumes() if keep else None
+    else:
+        from segfcm.preprocess.homomorphic import illumination_field
+
+        field = illumination_field(stack, grid, scene.colour, settings.illumination_width)
+        stack /= field
+    if scene.colour:
+        stack /= np.maximum(stack.max(axis=0), 1)  # Unlike clipping, this keeps the hue.
+    return replace(scene, values=beside(scene.values, stack), field=field if keep else None)

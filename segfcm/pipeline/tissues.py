@@ -1,0 +1,29 @@
+"""Tissue names, given only where the contrast is established."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segfcm.config import Settings
+from segfcm.image import Image
+
+_CSF, _GREY, _WHITE = "CSF", "grey matter", "white matter"
+_ASCENDING = {"T1": (_CSF, _GREY, _WHITE), "T2": (_WHITE, _GREY, _CSF), "CT": (_CSF, _WHITE, _GREY)}
+_HOUNSFIELD = ((-10, 22), (20, 37), (30, 52))
+
+
+def brain_contrast(image: Image, settings: Settings) -> str | None:
+    """ "T1", "T2" or "CT", if the user or the header says so of a brain."""
+    if not settings.preset.startswith("brain"):
+        return None
+    return settings.contrast.upper() if settings.contrast else image.acquisition.contrast
+
+
+def tissue_names(contrast: str | None, centers: NDArray[np.float64]) -> tuple[str, ...] | None:
+    """One name a cluster, or None if the clusters need not be the three tissues."""
+    if contrast == "CT" and len(centers) >= 3:
+        levels = zip(centers[:3, 0], _HOUNSFIELD, strict=True)
+        dense = (centers[3:, 0] > _HOUNSFIELD[-1][1]).all()
+        if dense and all(low <= level <= high for level, (low, high) in levels):
+            return _ASCENDING["CT"] + ("hyperdense",) * (len(centers) - 3)
+        return None
+    return _ASCENDING[contrast] if contrast and len(centers) == 3 else None

@@ -1,0 +1,68 @@
+"""Contrast stretch, and the limits that keep far values from taking a cluster."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from segfcm.grid import FACES, Grid, as_stack, from_stack
+
+_FEWEST_FOR_OUTLIERS = 100
+
+
+def stretch_contrast(
+    image: ArrayLike, *, mask: ArrayLike | None = None, channel_axis: int | None = None
+) -> NDArray[np.float32]:
+    """Map each channel's 0.1th to 99.9th percentile onto 0 to 1, and clip the rest.
+
+    `image` is 2-D or 3-D, with channels along `channel_axis`. The result is 0 outside `mask`.
+
+    >>> stretch_contrast([[10, 20], [30, 50]]).tolist()
+    [[0.0, 0.25], [0.5, 1.0]]
+    """
+    stack, grid = as_stack(image, mask, None, channel_axis)
+    for channel in stack:
+        low, high = usual_range(channel, grid)
+        np.clip((channel - low) / (high - low or 1), 0, 1, out=channel, where=grid.mask)
+    return from_stack(stack, image, channel_axis)
+
+
+def usual_range(volume: NDArray[Any], grid: Grid, tail: float = 0.001) -> tuple[float, float]:
+    """The values that leave out a share `tail` at each end; the extremes where those are equal."""
+    values = np.sort(volume[np.unravel_index(grid.sample, volume.shape)].astype(float))
+    cut = max(int(tail * len(values)), len(values) >= _FEWEST_FOR_OUTLIERS)
+    low, high = values[cut], values[-1 - cut]
+    if low == high:
+        inside = volume[grid.mask]
+        low, high = inside.min(), inside.max()
+    return float(low), float(high)
+
+
+def outlier_limits(
+    volume: NDArray[Any], grid: Grid, usual: tuple[float, float], outliers: str
+) -> tuple[float, float]:
+    """The values at which to clip a (z, y, x) volume.
+
+    A value is far if it lies half the usual range past it. With `outliers="lone"`, far voxels that
+    touch each other are a structure, such as a small bright cell, and widen the limits.
+    """
+    if outliers == "none":
+        return -np.inf, np.inf
+    margin = (usual[1] - usual[0]) / 2
+    low, high = usual[0] - margin, usual[1] + margin
+    if outliers == "all":
+        return low, high
+    far = []
+    for z, (plane, inside) in enumerate(zip(volume, grid.mask, strict=True)):
+        if not low <= plane.min() <= plane.max() <= high:
+            far.append(np.flatnonzero(((plane < low) | (plane > high)) & inside) + z * plane.size)
+    if far and len(index := np.concatenate(far)):
+        around, found = grid.shifted(index, FACES)
+        own = volume[np.unravel_index(index, volume.shape)].astype(float)
+        others = np.where(found, volume[np.unravel_index(around, volume.shape)], usual[0])
+        darkest, brightest = (
+            np.maximum(own, others.min(axis=0)),
+            np.minimum(own, others.max(axis=0)),
+        )
+        low, high = min(low, darkest.min()), max(high, brightest.max())
+    return float(low), float(high)

@@ -1,0 +1,104 @@
+"""Denoising filters. Each stays inside the mask and leaves thick slices apart."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from segfcm.grid import Grid, as_stack, box_offsets, from_stack, thin
+from segfcm.kernels import Array, backend, beside
+from segfcm.kernels.cpu.median import median_filter
+from segfcm.parallel import map_threads
+from segfcm.preprocess.noise import measure_noise
+
+Stack = NDArray[np.float32]
+
+_NLM_TOLERANCE = 0.8
+
+
+def denoise_gaussian(
+    image: ArrayLike,
+    sigma: float | None = None,
+    *,
+    mask: ArrayLike | None = None,
+    spacing: Sequence[float] | None = None,
+    channel_axis: int | None = None,
+) -> Stack:
+    """Blur a 2-D or 3-D `image` by `sigma`, in the units of `spacing`; 0 outside `mask`.
+
+    By default `sigma` grows with the noise, from nothing to one voxel.
+    """
+    stack, grid = as_stack(image, mask, spacing, channel_axis)
+    if sigma is None:
+        sigma = gaussian_width(stack, grid, *measure_noise(stack, grid))
+    return from_stack(gaussian(stack, grid, sigma), image, channel_axis)
+
+
+def denoise_median(
+    image: ArrayLike,
+    *,
+    mask: ArrayLike | None = None,
+    spacing: Sequence[float] | None = None,
+    channel_axis: int | None = None,
+) -> Stack:
+    """The median over 3 x 3 pixels or 3 x 3 x 3 voxels; 0 outside `mask`.
+
+    >>> float(denoise_median([[1, 1, 1], [1, 9, 1], [1, 1, 1]]).max())
+    1.0
+    """
+    stack, grid = as_stack(image, mask, spacing, channel_axis)
+    return from_stack(median_filter(stack, grid), image, channel_axis)
+
+
+def denoise_nlm(
+    image: ArrayLike,
+    noise: float | None = None,
+    *,
+    mask: ArrayLike | None = None,
+    spacing: Sequence[float] | None = None,
+    channel_axis: int | None = None,
+) -> Stack:
+    """Non-local means (Buades 2005) of a 2-D or 3-D `image`; 0 outside `mask`.
+
+    `noise` is the noise's standard deviation, measured by default. A clean image is left alone.
+    """
+    stack, grid = as_stack(image, mask, spacing, channel_axis)
+    levels, grain = measure_noise(stack, grid) if noise is None else (np.full(len(stack), noise), 1)
+    return from_stack(non_local_means(stack, grid, levels, grain), image, channel_axis)
+
+
+def gaussian_width(stack: Stack, grid: Grid, noise: NDArray[np.float64], grain: int) -> float:
+    """A sigma that reaches one grain where the noise is a quarter of the image's deviation."""
+    deviation = stack.reshape(len(stack), -1)[:, thin(grid.sample, 20_000)].std(axis=1)
+    return grid.finest * grain * min(4 * float(noise.sum() / max(deviation.sum(), 1e-30)), 1)
+
+
+def gaussian(stack: Stack, grid: Grid, sigma: float) -> Stack:
+    """Gaussian blur of (channel, z, y, x), weighted by the mask so that no edge darkens."""
+    from scipy import ndimage
+
+    sigmas = sigma * grid.nearness / grid.finest
+    whole = grid.count == grid.mask.size
+    volumes = [*stack] if whole else [*stack, grid.mask.astype(np.float32)]
+    blurred = map_threads(lambda v: ndimage.gaussian_filter(v, sigmas, truncate=3), volumes)
+    if whole:
+        return np.stack(blurred)
+    return np.divide(blurred[:-1], blurred[-1], out=np.zeros_like(stack), where=grid.mask)
+
+
+def non_local_means(stack: Array, grid: Grid, noise: NDArray[np.float64], grain: int) -> Array:
+    """Non-local means of each channel of (channel, z, y, x), on the device that holds it."""
+    if not noise.any() or not grid.fine_axes.any():
+        return stack
+    kernels, mask = backend(stack), beside(stack, grid.mask)
+    reach = grid.fine_axes * (1 if grid.fine_axes.all() else 2)
+    offsets = box_offsets(reach)
+    half = offsets[len(offsets) // 2 + 1 :] * grain
+    out = kernels.zeros(stack.shape)
+    for channel, sigma in enumerate(np.maximum(noise, 1e-6 * noise.max())):
+        decay = np.log2(np.e) / (2 * (_NLM_TOLERANCE * sigma) ** 2)
+        patch = grid.fine_axes * grain
+        kernels.non_local_means(
+            stack[channel], mask, half, patch, 2 * sigma**2, decay, out[channel]
+        )
+    return out

@@ -1,0 +1,19 @@
+"""Weights that let voxels of one pure tissue count, and mixed ones at borders count little."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segfcm.grid import FACES, Grid
+from segfcm.kernels import Array, backend
+
+
+def flatness(stack: Array, grid: Grid, index: NDArray[np.intp]) -> NDArray[np.float32]:
+    """`exp(-(gradient / median gradient)^2)` at the flat `index` of (channel, z, y, x)."""
+    rows, take = stack.reshape(stack.shape[0], -1), backend(stack).take
+    around, found = grid.shifted(index, FACES)
+    steps = take(rows, around.ravel()).reshape(-1, 2, 3, len(index))
+    slopes = (steps[:, 0] - steps[:, 1]) * grid.nearness.astype(np.float32)[:, None]
+    squared = np.einsum("can,can->cn", slopes, slopes)
+    typical = np.maximum(np.median(squared, axis=1, keepdims=True), 1e-6)
+    interior = found[np.tile(grid.fine_axes, 2) == 1].all(axis=0)
+    return np.exp(-(squared / typical).mean(axis=0)) * interior + np.float32(1e-4)

@@ -1,0 +1,60 @@
+"""The noise level, from the image itself."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from segfcm.grid import Grid, as_stack, thin
+from segfcm.kernels import backend
+
+_SAMPLES = 20_000
+_COARSEST_GRAIN = 3
+_CORRELATED = 1.5  # White noise over anatomy grows by 1.0 to 1.3 from one lag to the next.
+_NORMAL_MAD = 0.6745
+
+
+def estimate_noise(
+    image: ArrayLike, *, mask: ArrayLike | None = None, spacing: Sequence[float] | None = None
+) -> float:
+    """Return the standard deviation of the noise in a one-channel 2-D or 3-D `image`.
+
+    Edges and one-pixel lines do not count, so a clean drawing gives 0.
+
+    >>> round(estimate_noise(np.random.default_rng(0).normal(100, 5, (200, 200))))
+    5
+    """
+    stack, grid = as_stack(image, mask, spacing)
+    return float(measure_noise(stack, grid)[0][0])
+
+
+def measure_noise(stack: NDArray[Any], grid: Grid) -> tuple[NDArray[np.float64], int]:
+    """Each channel's noise, and its grain: how many voxels apart it is independent.
+
+    Reconstruction kernels and interpolation correlate neighbours, which hides noise from them.
+    """
+    noise, grain = noise_at_lag(stack, grid, 1), 1
+    while grain < _COARSEST_GRAIN and noise[0] > 0:
+        wider = noise_at_lag(stack, grid, grain + 1)
+        if wider[0] < _CORRELATED * noise[0]:
+            return np.minimum(noise, wider), grain
+        noise, grain = wider, grain + 1
+    return noise, grain
+
+
+def noise_at_lag(stack: NDArray[Any], grid: Grid, lag: int) -> NDArray[np.float64]:
+    """The robust deviation of the mixed difference over a cube's corners, which cancels edges."""
+    corners = np.array(list(product(*(range(fine + 1) for fine in grid.fine_axes))))
+    index, found = grid.shifted(thin(grid.sample, _SAMPLES), corners * lag)
+    index = index[:, found.all(axis=0)]
+    if index.shape[1] < 64:
+        return np.zeros(stack.shape[0])
+    values = backend(stack).take(stack.reshape(stack.shape[0], -1), index.ravel())
+    signs = (-1.0) ** corners.sum(axis=1)
+    differences = np.abs(np.einsum("k,ckn->cn", signs, values.reshape(-1, *index.shape)))
+    # The median of whole numbers is coarse. A clipped mean is as robust, and is 0.7809 sigma.
+    typical = np.median(differences, axis=1, keepdims=True) / _NORMAL_MAD
+    mean = np.minimum(differences, 2 * typical).mean(axis=1)
+    return mean / 0.7809 / np.sqrt(len(corners))

@@ -1,0 +1,37 @@
+"""Refinement of memberships by a Markov random field."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from segfcm.grid import Grid, as_stack, from_stack
+from segfcm.kernels import Array, backend
+
+_SWEEPS = 4
+
+
+def refine_mrf(
+    memberships: ArrayLike, strength: float = 2.0, *, spacing: Sequence[float] | None = None
+) -> NDArray[np.float32]:
+    """Pull `memberships`, (clusters, [z,] y, x), toward those of each voxel's face neighbours.
+
+    This is the mean field of a Potts model. `strength` is the log-odds that unanimous neighbours
+    add to their cluster, so 0 changes nothing. Memberships that are exactly 0 stay 0.
+
+    >>> first = np.full((3, 3), 0.9); first[1, 1] = 0.4
+    >>> bool(refine_mrf([first, 1 - first])[0, 1, 1] > 0.5)
+    True
+    """
+    stack, grid = as_stack(memberships, None, spacing, 0)
+    return from_stack(potts_mean_field(stack, grid, strength), memberships, 0)
+
+
+def potts_mean_field(memberships: Array, grid: Grid, strength: float) -> Array:
+    """`refine_mrf` for (clusters, z, y, x), on the device that holds it."""
+    if strength == 0 or not grid.nearness.any():
+        return memberships
+    coupling = strength * grid.nearness / (2 * grid.nearness.sum())
+    # Noise can put a voxel right on the wrong centre; the floor lets neighbours overrule it.
+    floor = min(0.01 * strength, 0.05)
+    return backend(memberships).mrf_sweeps(memberships, coupling.astype(np.float32), floor, _SWEEPS)
