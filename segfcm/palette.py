@@ -3,14 +3,21 @@
 import numpy as np
 from numpy.typing import NDArray
 
-# Okabe and Ito's colours, then Paul Tol's muted ones. They repeat past 15 clusters.
+# Okabe and Ito's colours, then Paul Tol's muted ones. The first three grow lighter, as labels do,
+# so the usual three classes stay apart in a grey print.
 _CLUSTER_COLOURS = (
-    "0072B2 E69F00 009E73 CC79A7 56B4E9 D55E00 F0E442 "
+    "0072B2 D55E00 F0E442 009E73 CC79A7 56B4E9 E69F00 "
     "332288 999933 882255 44AA99 DDCC77 AA4499 117733 CC6677"
 )
 
 
 def palette() -> NDArray[np.uint8]:
-    """The RGB colour of each label, shape (256, 3)."""
+    """The RGB colour of each label, shape (256, 3). No two are equal.
+
+    Past 15 clusters the colours return in lighter and darker shades.
+    """
     colours = np.frombuffer(bytes.fromhex(_CLUSTER_COLOURS), np.uint8).reshape(-1, 3)
-    return np.vstack([np.zeros((1, 3), np.uint8), np.resize(colours, (255, 3))])
+    shades = [colours]
+    for share in np.linspace(0.5, 0.15, 8):
+        shades += [colours + share * (255 - colours), colours * (1 - share)]
+    return np.vstack([np.zeros(3), *shades]).round().astype(np.uint8)

@@ -1,13 +1,5 @@
-"""Pictures of a result."""
+"""Pictures of a result: overlay.png, figures, a notebook viewer, the report and a batch's index."""
 
-from pathlib import Path
-from typing import Any
+from segfcm.lazy import exports
 
-
-def write_overlay(path: Path, result: Any) -> None:
-    from PIL import Image
-
-    from segfcm.palette import palette
-
-    labels = result.labels
-    Image.fromarray(palette()[labels[len(labels) // 2] if labels.ndim == 3 else labels]).save(path)
+__all__, __getattr__ = exports(__name__, overlay="write_overlay")

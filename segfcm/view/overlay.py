@@ -1,0 +1,124 @@
+"""overlay.png: the result at a glance. Every run draws it, so it needs Pillow alone."""
+
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import IO, Any
+
+import PIL.Image
+from PIL import ImageDraw, ImageFont, PngImagePlugin
+
+from segfcm.palette import palette
+from segfcm.view.slicer import Slicer, tinted
+from segfcm.view.viewable import Viewable
+from segfcm.view.words import legend_of, size_of
+
+LABELLED_BOX = "segfcm labelled box"
+"""The PNG text entry with the left, top, width and height of the labelled panels."""
+
+Picture = PIL.Image.Image
+
+_PAPER, _INK, _FAINT = (22, 24, 29), (236, 238, 242), (160, 166, 178)
+_MARGIN, _GAP, _LINE, _SWATCH = 12, 6, 22, 12
+_LEAST_WIDTH = 360
+
+
+def write_overlay(path: Path | IO[bytes], result: Viewable) -> None:
+    """Write a PNG of the input, the labels over it and a legend; three planes for a volume."""
+    slicer = Slicer(result)
+    scale = slicer.scale(256, 512) if result.labels.ndim == 2 else slicer.scale(300, 300)
+    height = max(plane.size(scale)[1] for plane in slicer.planes)
+    inputs, labelled, captions = [], [], []
+    for plane in slicer.planes:
+        index = slicer.middle(plane)
+        picture = slicer.input(plane, index, scale)
+        inputs.append(panel(picture, plane.sides, height))
+        tint = tinted(picture, slicer.labels(plane, index, scale))
+        labelled.append(panel(tint, plane.sides, height))
+        captions.append(plane.caption(index, scale))
+    if len(inputs) > 1 or inputs[0].width > 2 * inputs[0].height:
+        rows = [inputs, labelled]
+    else:
+        rows = [inputs + labelled]
+    sheet, box = _sheet(rows, captions, slicer)
+    text = PngImagePlugin.PngInfo()
+    text.add_text(LABELLED_BOX, " ".join(map(str, box)))
+    sheet.save(path, "PNG", pnginfo=text, compress_level=1)
+
+
+def panel(content: Picture, sides: str, height: int) -> Picture:
+    """`content` in the middle of a black panel, with the anatomical letters that have room."""
+    width = content.width
+    picture = PIL.Image.new("RGB", (width, height))
+    picture.paste(content, (0, (height - content.height) // 2))
+    places = [(9, height / 2), (width - 9, height / 2), (width / 2, 10), (width / 2, height - 10)]
+    rooms = (width, width, height, height)
+    for letter, (x, y), room in zip(sides, places, rooms, strict=False):
+        if room >= 48:
+            for colour, outline in (((0, 0, 0), 2), (_INK, 0)):
+                mask = _lettering(letter, outline)
+                picture.paste(colour, (int(x - mask.width / 2), int(y - _LINE / 2)), mask)
+    return picture
+
+
+def _sheet(
+    rows: list[list[Picture]], captions: list[str], slicer: Slicer
+) -> tuple[Picture, tuple[int, ...]]:
+    """The panels under their captions and over the legend, and the box of the labelled ones."""
+    captions = captions + [""] * (len(rows[0]) - len(captions))
+    lefts = [_MARGIN]
+    for picture, caption in zip(rows[0], captions, strict=True):
+        lefts.append(lefts[-1] + max(picture.width, _lettering(caption).width) + _GAP)
+    width = max(lefts[-1] - _GAP + _MARGIN, _LEAST_WIDTH)
+    height = rows[0][0].height
+    top = _LINE + _GAP if any(captions) else _MARGIN
+    bottom = top + len(rows) * (height + _GAP)
+    legend = _legend(slicer, width - 2 * _MARGIN)
+    sheet = PIL.Image.new("RGB", (width, bottom + legend.height + _GAP), _PAPER)
+    for column, caption in enumerate(captions):
+        sheet.paste(_FAINT, (lefts[column], _GAP - 2), _lettering(caption))
+        for row, panels in enumerate(rows):
+            sheet.paste(panels[column], (lefts[column], top + row * (height + _GAP)))
+    sheet.paste(legend, (_MARGIN, bottom))
+    left, right = lefts[len(rows) == 1], lefts[-2] + rows[0][-1].width
+    return sheet, (left, bottom - _GAP - height, right - left, height)
+
+
+def _legend(slicer: Slicer, width: int) -> Picture:
+    """A swatch, a name and a size for each cluster, in as many lines as it takes."""
+    clusters, colours = slicer.result.clusters, palette().tolist()
+    listed, rest = legend_of(clusters)
+    entries = [(colours[each.label], each.name, size_of(each, clusters)) for each in listed]
+    entries += [(None, "", note) for note in (rest, slicer.window_note()) if note]
+    legend = PIL.Image.new("RGB", (width, _LINE * len(entries)), _PAPER)
+    x = y = 0
+    for colour, name, detail in entries:
+        indent = _SWATCH + 4 if colour else 0
+        length = indent + _lettering(name).width + _lettering(detail).width
+        if x and x + length > width:
+            x, y = 0, y + _LINE
+        if colour:
+            legend.paste(tuple(colour), (x, y + 5, x + _SWATCH, y + 5 + _SWATCH))
+        elif detail != rest:
+            x = width - length
+        legend.paste(_INK, (x + indent, y), _lettering(name))
+        legend.paste(_FAINT, (x + indent + _lettering(name).width + 2, y), _lettering(detail))
+        x += length + 20
+    return legend.crop((0, 0, width, y + _LINE))
+
+
+@lru_cache(256)
+def _lettering(text: str, outline: int = 0) -> Picture:
+    """One line of text as a mask, with two pixels to spare at each end."""
+    plain = text.removesuffix("²")  # Pillow's own font has no such letter.
+    length = round(_font(14).getlength(plain))
+    mask = PIL.Image.new("L", (length + (4 if plain == text else 10), _LINE))
+    draw = ImageDraw.Draw(mask)
+    draw.text((2, 16), plain, 255, _font(14), "ls", stroke_width=outline)
+    if plain != text:
+        draw.text((length + 2, 11), "2", 255, _font(10), "ls")
+    return mask
+
+
+@cache
+def _font(size: int) -> Any:
+    return ImageFont.load_default(size)

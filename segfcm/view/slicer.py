@@ -1,0 +1,102 @@
+"""Slices of a result as upright pictures. Every view draws through this."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import PIL.Image
+from numpy.typing import NDArray
+
+from segfcm.errors import InputError
+from segfcm.palette import palette
+from segfcm.view.planes import Plane, planes_of
+from segfcm.view.viewable import Viewable
+from segfcm.view.window import Window, choose_window, sample_index, shade
+from segfcm.view.words import number
+
+OPACITY = 0.55
+
+
+class Slicer:
+    """A result with its planes and its window. Only the voxels of a slice are ever read."""
+
+    def __init__(
+        self, result: Viewable, window: Window | None = None, channel: int | None = None
+    ) -> None:
+        image = result.image
+        if channel is not None and not 0 <= channel < image.channels:
+            raise InputError(f"there is no channel {channel}; choose 0 to {image.channels - 1}")
+        if window is not None and not window[0] < window[1]:
+            raise InputError(f"the window {window} is empty; put the low end first")
+        self.result, self.planes = result, planes_of(image)
+        self.channel = None if image.colour and channel is None else channel or 0
+        """The channel that is drawn in grey; None for colour."""
+        self.values = self.shown(image.array)
+        self.window = window or choose_window(result, self.values, self.channel)
+
+    def shown(self, array: NDArray[Any]) -> NDArray[Any]:
+        """The drawn channels of an array that is laid out like the input."""
+        if array.ndim == self.result.labels.ndim:
+            return array
+        return array[..., :3] if self.channel is None else array[..., self.channel]
+
+    def plane(self, name: str | None) -> Plane:
+        """The plane called `name`, or across the axis "z", "y" or "x"; by default as scanned."""
+        for plane in self.planes:
+            if (name or "z").lower() in (plane.name, "zyx"[plane.axis or 0]):
+                return plane
+        known = ", ".join(plane.name for plane in self.planes)
+        raise InputError(f"this image has no plane {name!r}; choose from {known}")
+
+    def middle(self, plane: Plane) -> int:
+        """The well-filled slice nearest to the middle of the mask."""
+        if plane.axis is None:
+            return 0
+        where = self._sample
+        filled = np.count_nonzero(np.moveaxis(self.result.labels[where], plane.axis, 0), (1, 2))
+        places = np.arange(plane.count)[where[plane.axis]]
+        centre = np.average(places, weights=filled + 1e-9)
+        good = places[filled >= filled.max() / 2]
+        return int(good[np.abs(good - centre).argmin()])
+
+    def scale(self, least: int, most: int) -> float:
+        """Pixels a unit: one a voxel, if the longest side then has `least` to `most` pixels."""
+        longest = max(plane.extent.max() for plane in self.planes)
+        finest = min(plane.steps.min() for plane in self.planes)
+        return float(np.clip(longest / finest, least, most) / longest)
+
+    def levels(self, where: Any, values: NDArray[Any] | None = None) -> NDArray[np.uint8]:
+        """The input, or `values` in its units, through the window. Padding is black."""
+        image = self.result.image
+        values = self.values if values is None else values
+        levels = shade(values[where], self.window, image.acquisition.inverted)
+        return levels if image.valid is None else (levels.T * image.valid[where].T).T
+
+    def input(self, plane: Plane, index: int, scale: float) -> PIL.Image.Image:
+        return plane.draw(self.levels(plane.where(index, scale)), scale, smooth=True)
+
+    def labels(self, plane: Plane, index: int, scale: float) -> PIL.Image.Image:
+        return plane.draw(self.result.labels[plane.where(index, scale)], scale, smooth=False)
+
+    def window_note(self) -> str:
+        """Which channel is drawn and through which window; nothing for colour."""
+        if self.channel is None:
+            return ""
+        image, (low, high) = self.result.image, self.window
+        note = f"window {number(low, high - low)} to {number(high, high - low)}"
+        note += f" {image.acquisition.unit}" if image.acquisition.unit else ""
+        return note if image.channels == 1 else f"channel {self.channel}, {note}"
+
+    @cached_property
+    def _sample(self) -> tuple[slice, ...]:
+        return sample_index(self.result.labels, 100_000)
+
+
+def tinted(
+    picture: PIL.Image.Image, labels: PIL.Image.Image, opacity: float = OPACITY
+) -> PIL.Image.Image:
+    """The labels' colours over `picture`, which is made grey so that every colour is a label."""
+    colours = labels.copy()
+    colours.putpalette(palette().tobytes())
+    cover = labels.point([0] + [round(255 * opacity)] * 255)
+    return PIL.Image.composite(colours.convert("RGB"), picture.convert("L").convert("RGB"), cover)
