@@ -24,7 +24,9 @@ from segfcm import io
 SAMPLES = Path(__file__).resolve().parent.parent / "sample_data"
 
 
-def compare(job: str, clock: Callable[[], float], **calls: Callable[[], object]) -> None:
+def compare(
+    job: str, work: Path, clock: Callable[[], float], **calls: Callable[[], object]
+) -> None:
     """Print one row: the best of three runs of each call, the first being ours."""
     best = dict.fromkeys(calls, np.inf)
     for _ in range(3):
@@ -32,6 +34,8 @@ def compare(job: str, clock: Callable[[], float], **calls: Callable[[], object])
             start = clock()
             call()
             best[name] = min(best[name], clock() - start)
+            for file in (work / "out").iterdir():  # Writing over a file is slower than a new one.
+                file.unlink()
     ours = best.pop("segfcm")
     peer = min(best, key=best.__getitem__)
     row = f"{ours * 1e3:.0f} | {peer} | {best[peer] * 1e3:.0f} | {best[peer] / ours:.1f}"
@@ -83,7 +87,7 @@ def volumes(path: Path, work: Path, clock: Callable[[], float]) -> None:
     maps = memberships_of(values)
     vectors = sitk.GetImageFromArray(np.moveaxis(maps, 0, -1), isVector=True)
     for extension in ("nii.gz", "nii", "nrrd", "mha", "tif"):
-        file, out = work / f"volume.{extension}", work / f"peer.{extension}"
+        file, out = work / f"volume.{extension}", work / f"out/peer.{extension}"
         readers = {"SimpleITK": lambda file=file: by_itk(file)}
         writers = {"SimpleITK": lambda out=out: sitk.WriteImage(vectors, out, True, 1)}
         if extension == "tif":
@@ -95,13 +99,18 @@ def volumes(path: Path, work: Path, clock: Callable[[], float]) -> None:
         if extension.startswith("nii"):
             readers["nibabel"] = lambda file=file: np.asarray(nib.load(file, mmap=False).dataobj)
             writers["nibabel"] = lambda out=out: nib.save(nib.Nifti1Image(maps.T, np.eye(4)), out)
-        compare(f"Read .{extension}", clock, segfcm=lambda file=file: io.read(file), **readers)
+        compare(
+            f"Read .{extension}", work, clock, segfcm=lambda file=file: io.read(file), **readers
+        )
         if extension != "nii":
             like = io.read(file)
             compare(
                 f"Write {maps.nbytes / 1e6:.0f} MB of memberships as .{extension}",
+                work,
                 clock,
-                segfcm=lambda like=like: io.write_map(work, "m", maps, like, kind="memberships"),
+                segfcm=lambda like=like: io.write_map(
+                    work / "out", "m", maps, like, kind="memberships"
+                ),
                 **writers,
             )
 
@@ -113,6 +122,7 @@ def pictures(path: Path | None, work: Path, clock: Callable[[], float]) -> None:
         picture.save(file := work / f"photo.{extension}")
         compare(
             f"Read .{extension}",
+            work,
             clock,
             segfcm=lambda file=file: io.read(file),
             Pillow=lambda file=file: np.asarray(PIL.Image.open(file)),
@@ -121,9 +131,10 @@ def pictures(path: Path | None, work: Path, clock: Callable[[], float]) -> None:
     like, labels = io.read(file), np.asarray(picture.convert("L")) // 52
     compare(
         "Write labels as .png",
+        work,
         clock,
-        segfcm=lambda: io.write_map(work, "labels", labels, like, kind="labels"),
-        Pillow=lambda: PIL.Image.fromarray(labels).save(work / "peer.png", compress_level=1),
+        segfcm=lambda: io.write_map(work / "out", "labels", labels, like, kind="labels"),
+        Pillow=lambda: PIL.Image.fromarray(labels).save(work / "out/peer.png", compress_level=1),
     )
 
 
@@ -134,6 +145,7 @@ def series(folder: Path | None, work: Path, clock: Callable[[], float]) -> None:
     for name, path in folders.items():
         compare(
             f"Read a DICOM series{name}",
+            work,
             clock,
             segfcm=lambda path=path: io.read(path),
             SimpleITK=lambda path=path: by_itk(path),
@@ -152,6 +164,7 @@ def main() -> None:
     print("| Job | segfcm, ms | Fastest peer | Its ms | Speed-up |\n|---|--:|---|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
+        (work / "out").mkdir()
         series(args.series, work, clock)
         pictures(args.photo, work, clock)
         volumes(args.volume or make_volume(work / "head.nii"), work, clock)

@@ -62,7 +62,7 @@ def align(image: Image, onto: Image, *, nearest: bool) -> NDArray[Any]:
 
 
 def _resample(
-    values: NDArray[Any], to_index: NDArray[np.float64], size: tuple[int, ...], linear: bool
+    values: NDArray[Any], to_index: NDArray[Any], size: tuple[int, ...], linear: bool
 ) -> NDArray[Any]:
     import SimpleITK as sitk
 

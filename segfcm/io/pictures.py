@@ -27,7 +27,7 @@ def _open(data: bytes, kind: Format) -> Any:
     # `PIL.Image.open` would refuse a 200-megapixel photograph.
     from PIL import BmpImagePlugin, JpegImagePlugin
 
-    opener = {
+    opener: dict[str, Any] = {
         "png": PngImagePlugin.PngImageFile,
         "jpeg": JpegImagePlugin.JpegImageFile,
         "bmp": BmpImagePlugin.BmpImageFile,
@@ -45,6 +45,16 @@ def _decode(picture: Any, data: bytes) -> NDArray[Any]:
     whole_jpeg = picture.format == "JPEG" and data.find(b"\xff\xd9", picture.fp.tell()) > 0
     if whole_jpeg and picture.mode != "CMYK":
         return imagecodecs.jpeg8_decode(data)
+    if picture.format == "BMP" and picture.tile[0].args[0] == "BGR":
+        width, height = picture.size
+        _, stride, direction = picture.tile[0].args
+        rows = np.frombuffer(data, np.uint8, height * stride, picture.tile[0].offset)
+        blue_first = rows.reshape(height, stride)[::direction, : 3 * width].reshape(
+            height, width, 3
+        )
+        return np.stack([blue_first[..., at] for at in (2, 1, 0)], axis=-1)
+    if picture.mode == "RGBA" and not picture.getextrema()[3][1]:  # a BMP's unused fourth byte
+        picture = picture.convert("RGB")
     if picture.mode not in ("L", "RGB", "RGBA"):
         picture = picture.convert("L" if picture.mode == "1" else "RGB")
     return np.array(picture)

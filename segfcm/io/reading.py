@@ -20,7 +20,6 @@ from segfcm.io.selection import Choice, Series, pick_volume
 PathLike = str | os.PathLike[str]
 
 _MODULES = {"png": "pictures", "jpeg": "pictures", "bmp": "pictures", "dicom": "dicom.reader"}
-_CHATTY_LOGGERS = ("nibabel.global", "imagecodecs")
 
 
 @contextmanager
@@ -30,8 +29,7 @@ def refusing(path: Path) -> Iterator[None]:
     def drop(record: logging.LogRecord) -> bool:
         return False
 
-    for name in _CHATTY_LOGGERS:
-        logging.getLogger(name).addFilter(drop)
+    logging.getLogger("imagecodecs").addFilter(drop)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
@@ -40,8 +38,7 @@ def refusing(path: Path) -> Iterator[None]:
     except Exception as error:  # Parsers answer damage with every kind of exception.
         raise InputError(" ".join(f"{path}: {_explain(error)}".splitlines())) from error
     finally:
-        for name in _CHATTY_LOGGERS:
-            logging.getLogger(name).removeFilter(drop)
+        logging.getLogger("imagecodecs").removeFilter(drop)
 
 
 def _explain(error: Exception) -> str:

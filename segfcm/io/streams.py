@@ -48,20 +48,20 @@ def read_voxels(
         file.seek(start)
         if encoding == "raw":
             file.seek(skip, 1)
-            filled = file.readinto(data)
+            filled = file.readinto(data.data)
         elif encoding == "zlib":
             from imagecodecs import deflate_decode
 
-            filled = len(deflate_decode(file.read(), out=data))
+            filled = len(deflate_decode(file.read(), out=data.data))
         else:
-            filled = _unpack(file, encoding, skip, data)
+            filled = _unpack(file, encoding, skip, data.data)
     if filled < needed:
         raise short
     array = data.view(dtype).reshape(shape)
     return array if dtype.isnative else array.byteswap(inplace=True).view(dtype.newbyteorder())
 
 
-def _unpack(file: BinaryIO, encoding: Encoding, skip: int, data: NDArray[np.uint8]) -> int:
+def _unpack(file: BinaryIO, encoding: Encoding, skip: int, data: memoryview) -> int:
     import bz2
 
     with (bz2.BZ2File if encoding == "bzip2" else igzip.open)(file) as stream:
@@ -76,7 +76,7 @@ def _blocks(parts: Iterable[bytes | NDArray[Any]]) -> Iterator[tuple[bytes, memo
     """Each block of `parts`, after the few bytes that precede it."""
     before = b""
     for part in parts:
-        view = memoryview(part if isinstance(part, bytes) else np.ascontiguousarray(part)).cast("B")
+        view = memoryview(part) if isinstance(part, bytes) else part.ravel().data.cast("B")
         for at in range(0, len(view), _BLOCK):
             yield before, (block := view[at : at + _BLOCK])
             before = bytes(block[-8:])
@@ -87,7 +87,7 @@ def _deflate(job: tuple[bytes, memoryview]) -> bytes:
     # where its state lies in memory. Level 0 does not.
     before, block = job
     options = {"level": 1, "zdict": before} if before else {"level": 0}
-    packer = isal_zlib.compressobj(wbits=-15, **options)  # type: ignore[arg-type]
+    packer = isal_zlib.compressobj(wbits=-15, **options)
     return packer.compress(block) + packer.flush(isal_zlib.Z_SYNC_FLUSH)
 
 

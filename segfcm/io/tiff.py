@@ -48,14 +48,25 @@ def _failing_on_damage() -> Iterator[None]:
 
 def _choose(tiff: Any, wanted: str | None) -> tuple[list[Any], str | None]:
     """The tifffile series that make up the image, and the id of the choice if there was one."""
-    found = [series for series in tiff.series if not series.keyframe.is_reduced] or tiff.series
+    previews = [each for each in tiff.series if each.keyframe.is_reduced or each.keyframe.is_subifd]
+    found = [series for series in tiff.series if series not in previews] or previews
     if not found:
         raise cut_off("it has no pages")
-    alike = len({(series.shape, series.dtype) for series in found}) == 1
-    if len(found) == 1 or (alike and len(found[0].pages) == 1 and not tiff.is_ome):
-        return found, None  # A stack saved page by page comes as a series a page.
+    if len(found) == 1:
+        return found, None
+    alike = len({(series.keyframe.shape, series.dtype) for series in found}) == 1
+    loose = all(
+        series.kind == "generic" or series.shape == series.keyframe.shape for series in found
+    )
+    if alike and loose and not tiff.is_ome:  # A stack that was saved page by page.
+        pages = sorted((page for series in found for page in series), key=lambda page: page.index)
+        return [
+            tifffile.TiffPageSeries([page], page.shape, page.dtype, page.axes) for page in pages
+        ], None
     listing = [Series(str(at + 1), shape=series.shape) for at, series in enumerate(found)]
-    at = pick_series(listing, wanted, "series" if alike else "series of pages that differ in size")
+    at = pick_series(
+        listing, wanted, "series" if alike else "series of pages that differ in size or type"
+    )
     return [found[at]], listing[at].id
 
 
@@ -119,6 +130,7 @@ def _colours(samples: NDArray[Any], page: Any, indices: bool) -> tuple[NDArray[A
 
 def read(path: Path, choice: Choice) -> Image:
     with _failing_on_damage(), tifffile.TiffFile(path) as tiff:
+        tiff.pages.cache = True  # Each page is visited twice.
         parts, chosen = _choose(tiff, choice.series)
         axes, shape, page = "I" + parts[0].axes, (len(parts), *parts[0].shape), parts[0].keyframe
         long = [at for at, axis in enumerate(axes) if shape[at] > 1 or axis in "YX"]
@@ -168,22 +180,25 @@ def write(stem: Path, maps: NDArray[Any], like: Image) -> Path:
         resolution = (1 / across, 1 / down)
         metadata |= {"unit": "um"} | ({"spacing": deep[0]} if deep else {})
     large = maps.nbytes > 2**32 - 2**25
-    whole = maps.dtype.kind == "u"
     path = stem.with_name(f"{stem.name}.tif")
-    tifffile.imwrite(
-        path,
-        (maps[at, z] for z in range(depth) for at in range(count)),
-        shape=(*kept.values(), *plane),
-        dtype=maps.dtype,
-        imagej=not large and maps.dtype != np.uint32,  # ImageJ's own layout holds neither.
-        bigtiff=large,
-        photometric="minisblack",
-        resolution=resolution,
-        resolutionunit=RESUNIT.NONE,
-        metadata=metadata,
-        # Fractions shrink little, and packing them would take longer than the fit.
-        compression="zlib" if whole else None,
-        compressionargs={"level": 1} if whole else None,
-        maxworkers=thread_count(),
-    )
+    pages = (np.ascontiguousarray(maps[at, z]) for z in range(depth) for at in range(count))
+    layout: dict[str, Any] = {
+        "shape": (*kept.values(), *plane),
+        "dtype": maps.dtype,
+        "imagej": not large and maps.dtype != np.uint32,  # ImageJ's own layout holds neither.
+        "bigtiff": large,
+        "photometric": "minisblack",
+        "resolution": resolution,
+        "resolutionunit": RESUNIT.NONE,
+        "metadata": metadata,
+    }
+    if maps.dtype.kind == "u":
+        packing: dict[str, Any] = {"compression": "zlib", "compressionargs": {"level": 1}}
+        tifffile.imwrite(path, pages, maxworkers=thread_count(), **packing, **layout)
+        return path
+    # Fractions shrink little, so they go unpacked into the space that tifffile leaves for them.
+    space: Any = tifffile.imwrite(path, returnoffset=True, **layout)
+    with path.open("r+b") as file:
+        file.seek(space[0])
+        file.writelines(page.data for page in pages)
     return path

@@ -188,6 +188,6 @@ from segfcm import io
 assert not {"pydicom", "nibabel", "PIL", "tifffile", "isal"} & set(sys.modules)
 image = io.read(sys.argv[1])
 io.write_map(sys.argv[2], "labels", io.align(image, image, nearest=True) > 0, image, kind="labels")
-assert not {"SimpleITK", "imagecodecs", "highdicom", "scipy.ndimage", "numba"} & set(sys.modules)
+assert not {"SimpleITK", "imagecodecs", "highdicom", "nibabel", "scipy", "numba"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script, samples / "head_ct.dcm", tmp_path], check=True)

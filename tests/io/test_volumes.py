@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 import tifffile
+from scipy.spatial.transform import Rotation
 
 from segfcm import InputError, io
+from segfcm.image import Geometry, Image
 
 
 def labels_of(path):
@@ -216,3 +218,40 @@ def test_npy(tmp_path, volume):
     np.save(path, np.array([[None]]))
     with pytest.raises(InputError, match="object"):
         io.read(path)
+
+
+TURNS = [*Rotation.create_group("O").as_matrix(), *Rotation.random(8, 0).as_matrix()]
+
+
+@pytest.mark.parametrize("mirror", [1, -1])
+def test_qforms_agree_with_nibabel(mirror, tmp_path, volume):
+    for turn in TURNS:
+        affine = nib.affines.from_matvec(turn * [0.8, 0.5, 2 * mirror], [11, -23, 37])
+        given = nib.Nifti1Image(volume.T, None)
+        given.set_qform(affine, 1)
+        nib.save(given, path := tmp_path / "a.nii")
+        image = io.read(path)
+        np.testing.assert_allclose(image.affine, nib.load(path).affine, atol=1e-6)
+        bare = Image(volume, geometry=Geometry(affine, calibrated=True, oriented=True))
+        saved = nib.load(io.write_map(tmp_path, "b", volume, bare, kind="scalar"))
+        np.testing.assert_allclose(saved.get_qform(), affine, atol=1e-4)
+        assert not saved.header.diagnose_binaryblock(saved.header.binaryblock)
+
+
+@pytest.mark.parametrize("kind", [nib.AnalyzeImage, nib.Spm2AnalyzeImage, nib.Nifti1Pair])
+def test_headers_without_orientation_agree_with_nibabel(kind, tmp_path, volume):
+    given = kind(volume.T.astype("i2"), None)
+    given.header.set_zooms((1, 2, 3))
+    if kind is nib.Spm2AnalyzeImage:
+        given.header["origin"][:3] = 3, 4, 2
+    nib.save(given, path := tmp_path / "a.hdr")
+    image = io.read(path)
+    assert not image.geometry.oriented and image.spacing == (3, 2, 1)
+    for file in (path, labels_of(path)):
+        np.testing.assert_allclose(nib.load(file).affine, image.affine)
+
+
+def test_a_grid_too_wide_for_nifti1(tmp_path):
+    image = io.from_array(np.ones((2, 2, 40_000), "u1"))
+    path = io.write_map(tmp_path, "labels", image.array, image, kind="labels")
+    np.testing.assert_array_equal(nib.load(path).dataobj, image.array.T)

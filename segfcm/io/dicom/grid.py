@@ -31,16 +31,17 @@ def lay_out(frames: Sequence[Frame]) -> Grid:
         step = abs(first.number("SpacingBetweenSlices") or thickness)
         known = len(frames) == 1 or (step > 0 and not is_cine(first.header))
         affine[:3, :3] = np.diag([across, down, step or min(across, down)])
-        notes = ("The frames state no position and were stacked in their own order.",)
+        note = "The frames state no position and were stacked in their own order."
         geometry = Geometry(LPS_TO_RAS @ affine, bool(first.spacing) and known)
-        return Grid(frames, geometry, notes=notes if len(frames) > 1 else ())
+        return Grid(frames, geometry, notes=(note,) if len(frames) > 1 else ())
 
     normal = np.cross(*first.axes)
     normal /= np.linalg.norm(normal)
     positions = np.array([frame.position for frame in frames])
     affine[:3, :2] = first.axes.T * (across, down)
     affine[:3, 2], affine[:3, 3] = normal * (thickness or 1.0), positions[0]
-    levels, notes = None, ()
+    levels = None
+    notes: tuple[str, ...] = ()
     if len(frames) > 1:
         offsets = positions - positions[0]
         depths = offsets @ normal
@@ -108,6 +109,6 @@ def interpolate(
         if weight:
             pair = slice(int(below), int(below) + 2)
             lower, upper = values[pair].astype(even.dtype)
-            both = True if valid is None else valid[pair].all(0)[..., None]
+            both = True if valid is None else np.atleast_3d(valid[pair].all(0))
             np.copyto(even[z], lower + weight * (upper - lower), where=both)
     return even

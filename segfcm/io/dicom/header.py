@@ -222,7 +222,7 @@ def frames_of(header: Header) -> list[Frame]:
         return [first]
     if "PerFrameFunctionalGroupsSequence" in header.dataset:
         return [first, *map(frame, range(1, count))]
-    offsets = header.numbers("GridFrameOffsetVector")
+    offsets: NDArray[Any] = header.numbers("GridFrameOffsetVector")
     if len(offsets) != count and not is_cine(header):
         offsets = np.arange(count) * (header.number("SpacingBetweenSlices") or 0.0)
     if first.axes is None or not offsets.any():
@@ -252,7 +252,7 @@ def _tiles(sheet: Frame) -> Iterator[Frame]:
     rows, columns = (length // across for length in sheet.shape)
     check_size((count, rows, columns))
     margin = np.subtract(sheet.shape, (rows, columns)) / 2 * sheet.spacing
-    first = sheet.position + margin[::-1] @ sheet.axes
+    first = np.asarray(sheet.position) + margin[::-1] @ sheet.axes
     for at in range(count):
         tile = (at // across * rows, at % across * columns)
         yield replace(sheet, shape=(rows, columns), position=first + at * step * normal, tile=tile)

@@ -159,7 +159,7 @@ def write(path: Path, labels: NDArray[Any], like: Image, names: Sequence[str]) -
     if grid.levels is not None:
         planes = planes[np.rint(grid.levels).astype(int)]
     source = first.text("SeriesInstanceUID", "SOPInstanceUID")
-    seed = (source, list(names), hashlib.sha256(np.ascontiguousarray(planes)).hexdigest())
+    seed = (source, list(names), hashlib.sha256(planes.ravel().data).hexdigest())
     with warnings.catch_warnings(action="ignore"):  # about the source's values, which are kept
         sources = [_stand_in(frame, like, source) for frame in frames]
         seg = hd.seg.Segmentation(
