@@ -1,27 +1,168 @@
-"""Brain extraction for MR."""
+"""Brain extraction for MR: a watershed finds the skull, and the brain's edge is cut within it.
 
+Lengths are in millimetres, and intensities are relative to the local mean of brain tissue.
+"""
+
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
-from segfcm.errors import InputError
+from segfcm.preprocess.coarse import Values, blur, local_mean, on_plane_or_volume, usable
+from segfcm.preprocess.flood import flood
+from segfcm.preprocess.foreground import foreground_mask
+from segfcm.preprocess.head import Head, find_head, no_brain
+from segfcm.preprocess.morphology import (
+    Mask,
+    Parts,
+    Spacing,
+    border,
+    bounding_box,
+    close,
+    dilate,
+    erode,
+    large_parts,
+    spread,
+)
+from segfcm.preprocess.mr_seed import Seed, find_seed, relief
 
 
+@dataclass(frozen=True)
+class _Contrast:
+    """The relative intensities of fluid and of the darker and the brighter brain tissue."""
+
+    bright_fluid: bool
+    dark_fluid: float
+    darker: float
+    brighter: float
+
+    def tissue(self, relative: Values, cut: float) -> Mask:
+        """Where intensity is the brain's; `cut` runs from 0 at dark fluid to 1 at cortex."""
+        if self.bright_fluid:
+            return (relative > 0.65 * self.darker) & (relative < 1.25 * self.brighter)
+        low = self.dark_fluid + cut * (self.darker - self.dark_fluid)
+        return (relative > low) & (relative < 1.8)
+
+    def fluid(self, relative: Values) -> Mask:
+        """Where intensity is that of fluid, among voxels that are not tissue."""
+        if self.bright_fluid:
+            return relative > self.brighter
+        return (relative > 0.72 * self.dark_fluid) & (relative < self.darker)
+
+
+@on_plane_or_volume
 def brain_mask_mr(
-    array: NDArray[Any],
-    *,
-    spacing: tuple[float, ...] | None = None,
-    valid: NDArray[np.bool_] | None = None,
-) -> NDArray[np.bool_]:
-    """The brain and the fluid around it in a 2-D or 3-D scan."""
-    tissue = array > 0.3 * np.nanpercentile(array, 99)
-    parts, count = ndimage.label(ndimage.minimum_filter(tissue, 5))
-    if not count:
-        raise InputError("no brain was found; give a mask with --mask FILE")
-    sizes = np.bincount(parts.ravel())
-    sizes[0] = 0
-    brain = ndimage.maximum_filter((sizes > 0.2 * sizes.max())[parts], 13)
-    brain = ndimage.binary_fill_holes(ndimage.minimum_filter(brain, 7)) & np.isfinite(array)
-    return brain if valid is None else brain & valid
+    array: NDArray[Any], *, spacing: Spacing | None = None, valid: Mask | None = None
+) -> Mask:
+    """The brain and the fluid around it in a T1, T2 or FLAIR image of the head.
+
+    `array` is (y, x) or (z, y, x) in any orientation, `spacing` its voxel size in mm (without it,
+    the head's size gives the scale), and `valid` is False on padding. Returns a boolean array of
+    the same shape; a scan that is already stripped comes through whole. Raises `InputError` if
+    no brain is found.
+    """
+    known = usable(array, valid)
+    picks = np.s_[:: array.size // 100_000 | 1]
+    sample = array.flat[picks][known.flat[picks]].astype(np.float32)
+    if not sample.size:
+        no_brain()
+    floor, air, ceiling = np.quantile(sample, [0.005, 0.1, 0.999]).tolist()
+    if np.mean(sample == 0) > 0.3 and np.mean(sample < 0) > 0.2 * np.mean(sample != 0):
+        return known & (array != 0)  # Stripped, then standardised to a mean of 0.
+    image = array if known.all() else np.where(known, array, np.float32(floor))
+    sample = sample.clip(floor, ceiling)
+    solid = air + 0.2 * (
+        np.quantile(sample[sample >= np.mean(sample) - 1e-6 * abs(ceiling)], 0.75) - air
+    )
+
+    head = find_head(image, spacing, solid, (floor, ceiling))
+    head.values[...] = blur(head.values - floor, 0 if head.whole else 0.7, head.spacing)
+    seed = find_seed(head, head.values > solid - floor)
+    if seed.stripped:
+        mask = foreground_mask(array, spacing=spacing, valid=valid)
+        # With neither skull nor empty surround, it is a picture of something else.
+        return mask if border(mask).mean() < 0.5 else no_brain()
+    mask = _edge(head, image, floor, *_cavity(head, seed))
+    return np.logical_and(mask, known, out=mask)
+
+
+def _cavity(head: Head, seed: Seed) -> tuple[Mask, Mask, Values, _Contrast]:
+    """The inside of the skull, the thick tissue in it, that tissue's level, and its contrast."""
+    spacing, core = head.spacing, seed.core
+    radius, cut, least = (3, 0.35, 0.05) if head.whole else (2.2, 0.45, 0.014)
+    tissue = core
+    # The second round sees the level of the whole brain, where the first saw only the seed's.
+    for _ in range(2):
+        if not core.any():
+            no_brain()
+        level = local_mean(head.values, tissue, 16, spacing)
+        relative = head.values / level
+        envelope = close(core, 12, spacing)
+        cavity = _watershed(head, seed, relative, core, envelope)
+        inside = relative[cavity & (relative > 0.5) & (relative < 1.5)]
+        if not inside.size:
+            no_brain()
+        dark_fluid = min(float(np.quantile(relative[envelope], 0.01)), 0.4)
+        contrast = _Contrast(
+            seed.bright_fluid, dark_fluid, *np.quantile(inside, [0.25, 0.8]).tolist()
+        )
+        tissue = cavity & contrast.tissue(relative, cut)
+        parts = Parts(erode(tissue, radius, spacing))
+        likely = (parts.mean(relative) > 0.68) | (parts.mean(dilate(envelope, 5, spacing)) > 0.5)
+        core = parts.select(likely & (parts.sizes >= least * parts.sizes.max()))
+        tissue = spread(core, tissue, radius + 2, spacing)
+    if not core.any():
+        no_brain()
+    return cavity, tissue, level, contrast
+
+
+def _watershed(head: Head, seed: Seed, relative: Values, core: Mask, envelope: Mask) -> Mask:
+    """What lies on the side of `core` of the darkest line between it and the skin or fat."""
+    spacing, bright = head.spacing, relative > 1.5
+    outside = (seed.layer < 2) | ~dilate(core, 45, spacing)
+    if seed.bright_fluid:
+        outside |= seed.layer < 3
+        relative = np.where(bright, np.float32(0.4), relative)
+    else:
+        fat = spread(bright & ((seed.layer < 4) | (relative > 2)), bright, 20, spacing)
+        outside |= fat & ~dilate(envelope, 8, spacing)
+    return flood(relief(relative, spacing), core & ~outside, outside)
+
+
+def _edge(
+    head: Head,
+    image: NDArray[Any],
+    floor: float,
+    cavity: Mask,
+    tissue: Mask,
+    level: Values,
+    contrast: _Contrast,
+) -> Mask:
+    """The mask on the image's own grid."""
+    spacing = head.spacing
+    box = bounding_box(tissue, 8, spacing)
+    head, cavity, tissue, level = head.cropped(box), cavity[box], tissue[box], level[box]
+
+    # Cortex has thick, bright tissue close by. Dura and venous sinuses, as grey as it is, do not.
+    bulk = erode(tissue, 2, spacing)
+    if not contrast.bright_fluid:
+        local = head.values / local_mean(head.values, bulk, 8, spacing)
+        bulk &= local >= np.quantile(local[bulk], 0.15)
+    support = blur(large_parts(bulk, 0.005), 3, spacing)
+    supported = support > 0.09
+    envelope = head.envelope(tissue & supported, 20) if head.whole else head.envelope(tissue, 12)
+    basin = (envelope & cavity) | (erode(cavity, 3.5, spacing) & dilate(envelope, 5, spacing))
+
+    def decide(
+        voxels: NDArray[Any], level: Values, support: Values, depth: Values, basin: Values
+    ) -> Mask:
+        relative = (blur(voxels, 0.4, head.voxel) - floor) / level
+        solid = contrast.tissue(relative, 0.5)
+        cortex = solid & (support > 0.09)
+        fluid = ~solid & ((contrast.fluid(relative) & (basin > 0.5)) | (depth > 0.8))
+        smooth = blur(cortex | fluid | (depth > 0.95), 1.2, head.voxel) > 0.5
+        return smooth & (cortex | ~solid | (depth > 0.9))
+
+    depth = blur(envelope, 2.5, spacing)
+    return head.refine(decide, image, level, support, depth, blur(basin | supported, 1, spacing))

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from segfcm.errors import InputError
 from segfcm.preprocess.morphology import Mask, Spacing, shifts
@@ -95,3 +96,17 @@ def blur(array: NDArray[Any], sigma: float, spacing: Spacing) -> Values:
             values[lower] += flow
             values[upper] -= flow
     return values
+
+
+def local_mean(values: Values, where: Mask, sigma: float, spacing: Spacing) -> Values:
+    """The Gaussian mean of `values` over a non-empty `where`; far from it, their plain mean."""
+    blocks = block_sizes(spacing, 8)
+    total, weight = (
+        ndimage.gaussian_filter(
+            shrink(part, blocks), sigma / np.multiply(spacing, blocks), mode="constant"
+        )
+        for part in (values * where, where)
+    )
+    trace = 1e-3 * weight.max()
+    mean = (total + trace * total.sum() / weight.sum()) / (weight + trace)
+    return enlarge(mean, blocks, values.shape)
