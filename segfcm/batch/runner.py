@@ -1,0 +1,265 @@
+"""A batch from start to end: find the cases, do those that need it, and write the summary."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from segfcm.batch.case import Case
+from segfcm.batch.discovery import find_cases, root_of, selected
+from segfcm.batch.ledger import Ledger, key_of, stamp, stamps
+from segfcm.batch.pairing import check_paired, paired
+from segfcm.batch.summary import Row, blank_row, write_summary
+from segfcm.batch.workers import LocalExecutor, completed
+from segfcm.config import Request, request
+from segfcm.errors import InputError, SettingsError
+from segfcm.io.folder import recover
+from segfcm.parallel import available_cores
+from segfcm.progress import notice, stage
+
+PathLike = str | os.PathLike[str]
+
+SUMMARY, MODEL, INDEX = "summary.csv", "model.json", "index.html"
+
+_NOTICE_EVERY = 30  # seconds
+
+
+def run(
+    inputs: PathLike | Iterable[PathLike],
+    output: PathLike,
+    *,
+    workers: int | None = None,
+    scheduler: Any = None,
+    include: str | Sequence[str] = (),
+    exclude: str | Sequence[str] = (),
+    truth: PathLike | None = None,
+    cohort: bool = False,
+    fit_on: PathLike | None = None,
+    dry_run: bool = False,
+    **settings: Any,
+) -> list[Row]:
+    """Segment every image and DICOM series under `inputs` into `output`, and return the rows.
+
+    A row is a dict with the columns of summary.csv. A case that fails has the status "failed" and
+    raises nothing; one whose input, settings and version are unchanged is not done again.
+
+    `workers` processes share the cores, or `scheduler` names a Dask scheduler's address, client or
+    cluster. `include` and `exclude` are patterns such as "*_T1w.nii.gz". `truth`, `mask`,
+    `channel`, `priors` and `seeds` take patterns such as "{stem}_mask.png". With `cohort`, one
+    model is fitted on all cases, and with `fit_on` on that case; it is saved and applied to all.
+    `dry_run` writes nothing, and gives the status "planned" to each case that would be looked at.
+    The other keywords are those of `segfcm.segment`. No `__main__` guard is needed.
+    """
+    batch = Batch.of(inputs, output, request(settings), include, exclude, truth, cohort, fit_on)
+    return batch.plan() if dry_run else batch.run(workers, scheduler)
+
+
+@dataclass(eq=False)
+class Batch:
+    """Cases that were found and checked, and the settings for them."""
+
+    cases: list[Case]
+    root: Path
+    ledger: Ledger
+    asked: Request
+    teachers: list[Case]
+    """The cases that one model for all is fitted on; empty if there is to be none."""
+
+    @classmethod
+    def of(
+        cls,
+        inputs: PathLike | Iterable[PathLike],
+        output: PathLike,
+        asked: Request,
+        include: str | Sequence[str] = (),
+        exclude: str | Sequence[str] = (),
+        truth: PathLike | None = None,
+        cohort: bool = False,
+        fit_on: PathLike | None = None,
+    ) -> "Batch":
+        """Find the cases and pair them. It writes nothing. See `run` for the arguments."""
+        stage("Finding cases")
+        settings, paths = asked.settings(), [*map(_absolute, _several(inputs))]
+        if sum(map(bool, (cohort, fit_on, settings.model))) > 1:
+            raise SettingsError("--cohort, --fit-on and --model each give the model; choose one")
+        if not paths:
+            raise InputError("no input was given; name a folder or some files")
+        root, ledger = root_of(paths), Ledger(_absolute(output))
+        if ledger.output.resolve() == root.resolve():
+            raise InputError(f"{output} holds the inputs; choose another output folder with -o")
+        series = None if settings.series is None else str(settings.series)
+        found = find_cases(paths, root, ledger, series)
+        found = paired(found, root, asked.chosen, None if truth is None else os.fspath(truth))
+        patterns = _several(include), _several(exclude)
+        if not (cases := [case for case in found if selected(case, root, *patterns)]):
+            cause = "no case matches --include and --exclude" if found else "holds no image"
+            raise InputError(f"{root}: {cause}; check the path, the patterns and --series")
+        teachers = [case for case in cases if cohort and not case.refusal]
+        if fit_on is not None:
+            name, path = Path(fit_on).as_posix(), _absolute(fit_on)
+            teachers = [case for case in found if case.name == name or case.path == path]
+            if len(teachers) != 1:
+                raise SettingsError(f"{fit_on} is not one case; --dry-run lists their names")
+        check_paired(cases + teachers * (not cohort))
+        if teachers:
+            model = {"model": str(ledger.output / MODEL)}
+            cases = [replace(case, paired=case.paired | model) for case in cases]
+        return cls(cases, root, ledger, asked, teachers)
+
+    def plan(self) -> list[Row]:
+        """The rows as far as they are known without any work."""
+        refit = self._needs_fit()
+        return [
+            (None if refit else self._known_row(case)) or blank_row(case.name, "planned")
+            for case in self.cases
+        ]
+
+    def run(self, workers: int | None = None, scheduler: Any = None) -> list[Row]:
+        """Do the work, and return one row a case."""
+        if workers is not None and (workers < 1 or scheduler is not None):
+            raise SettingsError("--workers must be 1 or more, and cannot go with --scheduler")
+        ledger, settings = self.ledger, self.asked.settings()
+        with ledger.opened():
+            for name in [SUMMARY, *[INDEX] * settings.report, *[MODEL] * bool(self.teachers)]:
+                ledger.check_own(name, settings.overwrite)
+            rows = {row["case"]: row for row in self.plan()}
+            if todo := [case for case in self.cases if rows[case.name]["status"] == "planned"]:
+                rows |= self._work(todo, workers, scheduler)
+            with ledger.writing(SUMMARY, settings.overwrite) as path, ledger.replacing(path) as new:
+                write_summary(new, list(rows.values()))
+            if settings.report:
+                self._write_index(rows.values(), settings.overwrite)
+        return list(rows.values())
+
+    def _work(self, todo: list[Case], workers: int | None, scheduler: Any) -> dict[str, Row]:
+        rows: dict[str, Row] = {}
+        threads = self.asked.chosen.get("threads")
+        with ExitStack() as stack:
+            stack.callback(lambda: self._tidy(case for case in todo if case.name not in rows))
+            if scheduler is None:
+                cores = available_cores()
+                count = min(workers or max(cores // (threads or 1), 1), len(todo))
+                executor: Executor = stack.enter_context(LocalExecutor(count))
+                threads = threads or max(cores // count, 1)
+            else:
+                from segfcm.batch.cluster import dask_executor
+
+                executor = stack.enter_context(dask_executor(scheduler))
+            asked = Request({**self.asked.chosen, "threads": threads or 1})
+            if self._needs_fit():
+                self._fit(executor, asked)
+            elif model := asked.chosen.get("model"):
+                executor.submit(_in_worker, todo[0], "check_model", asked, model).result()
+            done = completed(executor, _in_worker, todo, "segment_case", asked, self.ledger.output)
+            for case, outcome in _with_progress(done, len(todo)):
+                rows[case.name] = self._record(case, outcome)
+        return rows
+
+    def _record(self, case: Case, outcome: Any) -> Row:
+        if isinstance(outcome, BaseException):
+            self._tidy([case])
+            return self._failed(case, str(outcome) or type(outcome).__name__)
+        (row, seen), name = outcome, f"case {case.name}"
+        if row["seconds"] is None and (earlier := self.ledger.get(name)):
+            row["seconds"] = earlier["row"]["seconds"]
+        self.ledger.put(name, {"key": seen and self._key(case), "stamps": seen, "row": row})
+        return row
+
+    def _failed(self, case: Case, cause: str) -> Row:
+        cause = " ".join(cause.replace(f"{self.root}{os.sep}", "").splitlines())
+        return blank_row(case.name, "failed", cause)
+
+    def _known_row(self, case: Case) -> Row | None:
+        if case.refusal:
+            return self._failed(case, case.refusal)
+        entry = self.ledger.get(f"case {case.name}")
+        if entry and entry["key"] == self._key(case):
+            unchanged = all(stamp(path) == was for path, was in entry["stamps"].items())
+            return entry["row"] if unchanged else None
+        return None
+
+    @cached_property
+    def _settings_key(self) -> str:
+        chosen = self.asked.chosen
+        return key_of(self.ledger.output, {k: chosen[k] for k in chosen.keys() - _NO_EFFECT})
+
+    def _key(self, case: Case) -> str:
+        return key_of(self._settings_key, case.files, case.stack, case.paired, case.notes)
+
+    def _model_key(self) -> str:
+        # The ledger's stamps add files that only reading reveals, such as a header's voxels.
+        entries = (self.ledger.get(f"case {case.name}") or {} for case in self.teachers)
+        output = str(self.ledger.output / "x")[:-1]
+        read = [path for entry in entries for path in entry.get("stamps") or ()]
+        files = [path for case in self.teachers for path in (*case.files, *case.companions)]
+        files += [path for path in read if not path.startswith(output)]
+        keys = [self._key(case) for case in self.teachers]
+        return key_of(keys, stamps([*files, self.ledger.output / MODEL]))
+
+    def _needs_fit(self) -> bool:
+        return bool(self.teachers) and self.ledger.get("model") != self._model_key()
+
+    def _fit(self, executor: Executor, asked: Request) -> None:
+        from segfcm.batch.cohort import fit_cohort
+
+        overwrite = asked.settings().overwrite
+        text = fit_cohort(executor, self.teachers, asked)
+        with self.ledger.writing(MODEL, overwrite) as path, self.ledger.replacing(path) as new:
+            new.write_text(text, "utf-8")
+
+    def _tidy(self, cases: Iterable[Case]) -> None:
+        """Clear away what a worker that was stopped left behind."""
+        for case in cases:
+            with suppress(InputError, OSError):
+                recover(folder := self.ledger.output / case.name)
+                folder.rmdir()
+
+    def _write_index(self, rows: Iterable[Row], overwrite: bool) -> None:
+        from segfcm import view
+
+        stage("Writing the index")
+        output = self.ledger.output
+        cases = [view.IndexCase(r["case"], output / r["case"], r["error"] or None) for r in rows]
+        with self.ledger.writing(INDEX, overwrite):
+            view.write_index(output, cases)
+
+
+_NO_EFFECT = {"overwrite", "threads", "device"}
+
+
+def _in_worker(case: Case, function: str, *arguments: Any) -> Any:
+    """Call into `work` by name, so that only the workers import what segmenting needs."""
+    return getattr(import_module("segfcm.batch.work"), function)(case, *arguments)
+
+
+def _with_progress(done: Iterable[Any], total: int) -> Iterator[Any]:
+    """Show the count and the time left; now and then in a line that stays, for a log."""
+    stage(f"0 of {total:,} cases")
+    for count, each in enumerate(done, 1):
+        now, text = time.monotonic(), f"{count:,} of {total:,} cases"
+        if count == 1:  # The first case also pays for the start.
+            first = noticed = now
+        else:
+            left = (now - first) / (count - 1) * (total - count)
+            text += f", {timedelta(seconds=round(left))} left"
+        if now - noticed > _NOTICE_EVERY:
+            notice(text)
+            noticed = now
+        stage(text)
+        yield each
+
+
+def _several(given: Any) -> list[str]:
+    return [*map(os.fspath, [given] if isinstance(given, str | os.PathLike) else given)]
+
+
+def _absolute(path: PathLike) -> Path:
+    """Without "..", but with links kept: their names are the cases' names."""
+    return Path(path).resolve() if ".." in Path(path).parts else Path(path).absolute()

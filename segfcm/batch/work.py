@@ -1,0 +1,100 @@
+"""What a worker does with one case."""
+
+import json
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from segfcm import io
+from segfcm.api import Job, plan
+from segfcm.api.saving import identity_of, input_record
+from segfcm.batch.case import Case
+from segfcm.batch.ledger import stamp, stamps
+from segfcm.batch.summary import Row, row_of, score_cells
+from segfcm.config import Request
+from segfcm.config.resolve import with_paths
+from segfcm.errors import InputError
+from segfcm.io.folder import RECORD, _load, check_replaceable, recover
+from segfcm.parallel import limit_threads
+from segfcm.version import __version__
+
+
+def job_for(case: Case, asked: Request) -> Job:
+    """Read a case and what is paired with it."""
+    paired = {key: value for key, value in case.paired.items() if key != "truth"}
+    asked = Request({**asked.chosen, **paired})
+    if not case.slices:
+        return plan(case.path, asked)
+    early = asked.settings()
+    stacks = [each for each in io.list_series(case.slices) if case.slices[0] in each.files]
+    with limit_threads(early.threads):
+        image = io.read_series(stacks[case.stack], volume=early.volume, spacing=early.spacing)
+    return plan(image, asked)
+
+
+def segment_case(case: Case, asked: Request, output: Path) -> tuple[Row, dict[str, str] | None]:
+    """Bring a case's result up to date.
+
+    Returns its row, and the stamps of the files that the row depends on (None: check again).
+    """
+    started, folder = time.perf_counter(), output / case.name
+    seen = stamps([*case.files, *case.companions])
+    with limit_threads(asked.chosen.get("threads")):
+        job = job_for(case, asked)
+        assert job.image.source
+        read = [*job.image.source.files, *job.guidance_files]
+        if truth := case.paired.get("truth"):
+            reference = io.read_labels(truth)
+            read += reference.source.files if reference.source else ()
+            expected = io.align(reference, job.image, nearest=True)
+        seen = stamps(read) | seen
+        source = input_record(job.image)
+        kept = _kept(job, folder, source["sha256"])
+        if kept is None:
+            check_replaceable(folder, identity_of(source), job.settings.overwrite)
+            result = job.run()
+            if changed := [path for path, before in seen.items() if stamp(path) != before]:
+                raise InputError(f"{changed[0]}: changed while it was in use; run the batch again")
+            result.save(folder)
+        record, edited = kept or (json.loads((folder / RECORD).read_bytes()), [])
+        notes = [f"{name} was edited, and is kept; --overwrite replaces it" for name in edited]
+        row = row_of(case.name, record, [*case.notes, *notes])
+        if truth:
+            labels = _saved_labels(folder, record) if kept else result.labels
+            row |= score_cells(labels.reshape(expected.shape), expected, job.image.spacing)
+    row["seconds"] = None if kept else round(time.perf_counter() - started, 3)
+    written = stamps(folder / name for name in (RECORD, *record["outputs"]))
+    return row, None if edited else seen | written
+
+
+class _Kept(NamedTuple):
+    record: dict[str, Any]
+    edited: list[str]
+
+
+def _kept(job: Job, folder: Path, sha256: str) -> _Kept | None:
+    """The result in `folder`, if it is whole and of this content, these settings and version."""
+    recover(folder)
+    if not folder.is_dir() or (record := _load(folder / RECORD)) is None:
+        return None
+
+    def comparable(settings: dict[str, Any]) -> dict[str, Any]:
+        return with_paths(settings, lambda name: Path(name).resolve().name)
+
+    guidance = io.fingerprint(job.guidance_files) if job.guidance_files else None
+    same = (
+        record["input"].get("sha256") == sha256
+        and record.get("guidance_sha256") == guidance
+        and record.get("versions", {}).get("segfcm") == __version__
+        and comparable(record.get("settings", {})) == comparable(job.settings.recorded())
+        and all((folder / name).exists() for name in record["outputs"])
+    )
+    if not same:
+        return None
+    edited = [name for name, was in record["outputs"].items() if io.digest(folder / name) != was]
+    return None if edited and job.settings.overwrite else _Kept(record, edited)
+
+
+def _saved_labels(folder: Path, record: dict[str, Any]) -> Any:
+    name = next(name for name in record["outputs"] if name.startswith("labels."))
+    return io.read_labels(folder / name).array
