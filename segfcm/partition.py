@@ -23,6 +23,8 @@ class Calibration:
     """The noise's standard deviation in the input's units. None: measure it on each image."""
     grain: int = 1
     """How many voxels apart the noise is independent."""
+    relative: bool = False
+    """Whether intensities have no fixed scale, so that all of this is measured on each image."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -68,6 +68,10 @@ def plan(
     given: Any, asked: Request, arrays: dict[str, Any] | None = None, channel_axis: Any = io.UNSET
 ) -> Job:
     """Read the input, let its header choose the preset if none is named, and load the guidance."""
+    if model := asked.chosen.get("model"):
+        from segfcm.api.models import with_model_settings
+
+        asked = with_model_settings(asked)
     early = asked.settings()
     with limit_threads(early.threads):
         image = _as_image(given, early, channel_axis)
@@ -77,7 +81,7 @@ def plan(
         loader = GuidanceLoader(image, arrays or {})
         guidance = loader.load(settings)
     image = replace(image, notes=(*image.notes, *loader.notes))
-    return Job(image, settings, guidance, tuple(loader.files))
+    return Job(image, settings, guidance, (*loader.files, *([Path(model)] if model else ())))
 
 
 def _as_image(given: Any, settings: Settings, channel_axis: Any) -> Image:

@@ -12,6 +12,7 @@ from segfcm.grid import thin
 from segfcm.image import Image
 from segfcm.kernels import backend, to_host
 from segfcm.partition import Model, Partition, Record
+from segfcm.pipeline.gain import at_gain, has_gain
 from segfcm.pipeline.guidance import Guidance
 from segfcm.pipeline.route import route_for
 from segfcm.pipeline.scene import Scene, channels_of, prepare
@@ -28,6 +29,8 @@ def partition(
         raise SettingsError("there is no bias field to write; add --illumination bias-field")
     scene = prepare(image, settings, guidance, None if model is None else model.calibration)
     route = route_for(scene, settings, guidance, model)
+    if model is not None and has_gain(model, scene.colour, settings):
+        model = at_gain(model, scene.calibration, route.sample())
     fitted, record = route.fit() if model is None else (model, Record())
     memberships = route.apply(fitted)
     warnings = [*image.notes, *scene.warnings, *route.warnings]
@@ -35,7 +38,7 @@ def partition(
 
     flat = memberships.reshape(len(fitted.centers), -1)
     centers = _input_centers(scene, settings, fitted, flat)
-    order = np.argsort(centers**2 @ _LUMA if scene.colour else centers[:, 0], kind="stable")
+    order = label_order(centers, scene.colour)
     if model is None and (np.diff(order) < 0).any():
         flat, centers = to_host(flat)[order], centers[order]
         norms = None if fitted.norms is None else fitted.norms[order]
@@ -61,6 +64,11 @@ def partition(
         maps,
         tuple(warnings),
     )
+
+
+def label_order(centers: NDArray[np.float64], colour: bool) -> NDArray[np.intp]:
+    """The clusters by ascending lightness, or first channel, of centres in the input's units."""
+    return np.argsort(centers**2 @ _LUMA if colour else centers[:, 0], kind="stable")
 
 
 def stages(

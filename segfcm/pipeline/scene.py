@@ -14,6 +14,7 @@ from segfcm.image import Image
 from segfcm.kernels import Array, backend, beside, on_device, to_host
 from segfcm.parallel import map_ranges
 from segfcm.partition import Calibration
+from segfcm.pipeline.gain import is_relative
 from segfcm.pipeline.guidance import Guidance
 from segfcm.pipeline.masking import choose_mask
 from segfcm.preprocess import denoise
@@ -110,9 +111,11 @@ def _calibrated(
     volumes = [_as_volume(channel)[box] for channel in channels]
     colour = image.colour and not guidance.channels
     calibration = given
-    if calibration is None or calibration.limits is None:
+    if calibration is None or calibration.limits is None or calibration.relative:
         calibration = _measured(volumes, grid, colour, settings)
-        if given is not None:
+        if given is None or given.relative:
+            calibration = replace(calibration, relative=is_relative(image, settings, given))
+        else:
             calibration = replace(given, limits=calibration.limits)
     values = on_device(settings.device).upload(_scaled(volumes, grid, calibration))
     if calibration.noise is None:
