@@ -1,26 +1,61 @@
 """Feature blocks by name, and their projection into one space."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.config import Settings
-from segfcm.errors import InputError
+from segfcm.errors import InputError, SettingsError
 from segfcm.features import colour as colours
+from segfcm.features import scaling
+from segfcm.features.filter_bank import derivative_energies
+from segfcm.features.glcm import cooccurrence
+from segfcm.features.texture import Measure, TextureSampling
+from segfcm.features.wavelet import wavelet_energies
 from segfcm.grid import Grid
 from segfcm.partition import Projection
 
 Stack = NDArray[np.float32]
 
 _COLOUR_BLOCKS = {"rgb": colours.rgb_block, "hsv": colours.hsv_block, "lab": colours.lab_block}
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def feature_block(name: str, stack: Stack, grid: Grid, colour: bool, settings: Settings) -> Stack:
     """The raw features of one block, (features, z, y, x), from the preprocessed channels."""
     if name == "intensity":
         return stack
-    if not colour:
-        raise InputError(f"{name} features need a colour image; use --features intensity")
-    return _COLOUR_BLOCKS[name](stack).astype(np.float32)
+    if name == "position":
+        return _position(grid)
+    if name == "deep":
+        from segfcm.features.deep import deep_block
+
+        return deep_block(stack, grid, colour, settings)
+    if name in _COLOUR_BLOCKS:
+        if not colour:
+            raise InputError(f"{name} features need a colour image; use --features intensity")
+        return _COLOUR_BLOCKS[name](stack).astype(np.float32, copy=False)
+    sampling = TextureSampling(grid, settings.texture_scale)
+    measured = cell_block(name, stack, sampling, colour, settings)
+    return sampling.at_voxels(measured, settings.texture_window)
+
+
+def cell_block(
+    name: str, stack: Stack, sampling: TextureSampling, colour: bool, settings: Settings
+) -> Stack:
+    """`feature_block` with one value a cell. The texture of a colour image is that of its luma."""
+    textures: dict[str, Measure] = {
+        "filter-bank": derivative_energies,
+        "wavelet": wavelet_energies,
+        "glcm": partial(cooccurrence, levels=settings.glcm_levels),
+    }
+    if name in textures:
+        channels = np.einsum("c,c...->...", _LUMA, stack)[None] if colour else stack
+        return sampling.measure(textures[name], channels)
+    block = feature_block(name, stack, sampling.grid, colour, settings)
+    return np.stack([sampling.cells.mean(feature) for feature in block])
 
 
 def projected_features(
@@ -28,15 +63,72 @@ def projected_features(
 ) -> tuple[Stack, Projection]:
     """All chosen blocks in the space of the centres, 0 outside the mask, and the map used."""
     blocks = [feature_block(name, stack, grid, colour, settings) for name in settings.features]
-    rows = [block.reshape(len(block), -1) for block in blocks]
     if projection is None:
-        samples = [block[:, grid.sample].astype(float) for block in rows]
-        gains = [
-            np.full(len(block), settings.feature_weights.get(name, 1))
-            / (np.sqrt(block.var(axis=1).sum()) or 1)
-            for name, block in zip(settings.features, samples, strict=True)
-        ]
-        projection = Projection(np.vstack(samples).mean(axis=1), np.diag(np.concatenate(gains)))
-    centred = np.vstack(rows) - projection.mean.astype(np.float32)[:, None]
-    features = projection.matrix.astype(np.float32) @ centred
-    return features.reshape(-1, *grid.mask.shape) * grid.mask, projection
+        lag = settings.texture_window or 4 * (settings.texture_scale or grid.finest)
+        projection = fit_projection(blocks, grid, settings, len(stack), colour, lag)
+    return scaling.project(blocks, grid, projection), projection
+
+
+def fit_projection(
+    blocks: Sequence[Stack],
+    grid: Grid,
+    settings: Settings,
+    channels: int,
+    colour: bool,
+    lag: float,
+    prepared: Callable[[Stack], Stack] = lambda feature: feature,
+) -> Projection:
+    """Weight, scale, whiten and reduce the blocks as the settings ask.
+
+    Whitening compares voxels `lag` apart. Each feature is judged after it is `prepared`.
+    """
+    features = (prepared(feature) for block in blocks for feature in block)
+    mean, total, local = scaling.covariances(features, grid, lag if settings.whiten else None)
+    owner = np.repeat(settings.features, [len(block) for block in blocks])
+    weights, within = _block_weights(settings, owner), np.ones(len(owner))
+    for name in settings.features:
+        within[owner == name] = _channel_weights(settings, name, owner, channels, colour)
+    variance = (owner[:, None] == owner) @ (np.diag(total) * within**2)
+    weights *= within
+    matrix = np.diag(weights / np.sqrt(np.where(variance > 1e-14, variance, 1)))
+    # Position hardly changes between neighbours, so whitening would let it swamp the rest.
+    if settings.whiten and (seen := owner != "position").any():
+        part = np.ix_(seen, seen)
+        axes = scaling.whitening(total[part], local[part], weights[seen], settings.components)
+        matrix = np.vstack([axes @ np.eye(len(seen))[seen] * weights[seen].max(), matrix[~seen]])
+    if settings.components is not None and settings.components < len(matrix):
+        matrix = scaling.principal(matrix, total, settings.components)
+    return Projection(mean, matrix)
+
+
+def _block_weights(settings: Settings, owner: NDArray[np.str_]) -> NDArray[np.float64]:
+    given: dict[str, float] = {name: each for name, each in settings.feature_weights.items()}  # noqa: C416
+    return np.array([given.get(name, 1.0) for name in owner])
+
+
+def _channel_weights(
+    settings: Settings, name: str, owner: NDArray[np.str_], channels: int, colour: bool
+) -> NDArray[np.float64] | float:
+    """The weight of each feature of a block by the channel that it was measured on."""
+    by_channel = {"intensity", "rgb"} if colour else {"intensity", "glcm", "wavelet", "filter-bank"}
+    if (given := settings.channel_weights) is None:
+        return 1.0
+    if len(given) != channels:
+        raise SettingsError(f"channel_weights needs {channels} values, one a channel")
+    if by_channel.isdisjoint(settings.features):
+        raise SettingsError(
+            "channel_weights has no effect on features that mix the channels; use feature_weights"
+        )
+    each = np.count_nonzero(owner == name) // channels
+    return np.repeat(given, each) / max(given) if name in by_channel else 1.0
+
+
+def _position(grid: Grid) -> Stack:
+    """Each voxel's place along the axes that the image spans, as a share of its longest side."""
+    shape, spanned = grid.mask.shape, np.flatnonzero(grid.nearness)
+    longest = np.multiply(shape, grid.steps)[spanned].max(initial=0)
+    out = np.empty((len(spanned), *shape), np.float32)
+    for feature, axis in zip(out, spanned, strict=True):
+        place = (np.indices(shape, sparse=True)[axis] + 0.5) * grid.steps[axis] / longest
+        np.multiply(place.astype(np.float32), grid.mask, out=feature)
+    return out

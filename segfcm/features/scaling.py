@@ -1,0 +1,112 @@
+"""Linear maps that give features a fair say: scaling by block, whitening and PCA."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from segfcm.errors import InputError
+from segfcm.features.cells import voxels_in
+from segfcm.features.stencils import Floats
+from segfcm.features.texture import like_image
+from segfcm.grid import Grid, as_stack
+from segfcm.parallel import map_ranges
+from segfcm.partition import Projection
+
+Matrix = NDArray[np.float64]
+
+_SAMPLES = 1 << 14
+_VOXELS_A_CHUNK = 1 << 13
+_RIDGE = 1e-3
+
+
+def whiten_features(
+    features: ArrayLike,
+    components: int | None = None,
+    *,
+    window: float | None = None,
+    mask: ArrayLike | None = None,
+    spacing: Sequence[float] | None = None,
+) -> Floats:
+    """Map `features`, (features, [z,] y, x), onto the axes that best tell regions apart.
+
+    Differences between voxels `window` apart (one voxel, in the units of `spacing`) become
+    uncorrelated and equally large. The result keeps the first `components` principal components,
+    has a total variance of 1, and is 0 outside `mask`.
+    """
+    stack, grid = as_stack(features, mask, spacing, 0)
+    mean, total, local = covariances(stack, grid, window or grid.finest)
+    matrix = whitening(total, local, np.ones(len(stack)), components)
+    return like_image(project([stack], grid, Projection(mean, matrix)), features, 0)
+
+
+def pca_features(features: ArrayLike, components: int, *, mask: ArrayLike | None = None) -> Floats:
+    """The first principal components of `features`, (features, [z,] y, x); 0 outside `mask`."""
+    stack, grid = as_stack(features, mask, None, 0)
+    mean, total, _ = covariances(stack, grid)
+    matrix = principal(np.eye(len(stack)), total, components)
+    return like_image(project([stack], grid, Projection(mean, matrix)), features, 0)
+
+
+def covariances(
+    features: Iterable[Floats], grid: Grid, lag: float | None = None
+) -> tuple[NDArray[np.float64], Matrix, Matrix]:
+    """The mean and covariance of (z, y, x) features, and that of their change over `lag`."""
+    if not grid.count:
+        raise InputError("the mask is empty, or every voxel is NaN; nothing is left to measure")
+    index = grid.sample
+    if len(index) > _SAMPLES:  # At random, since a stride can fall in step with the rows.
+        index = np.sort(np.random.default_rng(0).choice(index, _SAMPLES, replace=False))
+    places = index[None]
+    if lag is not None:
+        reach = np.minimum(voxels_in(grid, lag), np.array(grid.mask.shape) // 8 + 1)
+        places = np.vstack([index, grid.shifted(index, np.diag(reach)[grid.nearness > 0])[0]])
+    values = np.array([feature.reshape(-1).take(places) for feature in features], float)
+    mean = values[:, 0].mean(axis=1)
+    centred = values[:, 0] - mean[:, None]
+    changes = (values[:, 1:] - values[:, :1]).reshape(len(values), -1)
+    return mean, centred @ centred.T / len(index), changes @ changes.T / max(changes.shape[1], 1)
+
+
+def whitening(
+    total: Matrix, local: Matrix, weights: NDArray[np.float64], components: int | None
+) -> Matrix:
+    """The map that makes the `local` covariance round, followed by PCA of the `total` one.
+
+    Whitening would undo a factor on a feature. A lower weight makes it count as noisier instead.
+    """
+    size = np.sqrt(np.diag(local) + _RIDGE * np.diag(total))
+    gains = np.divide(1, size, out=np.zeros_like(size), where=size > 1e-7)
+    noise = local * np.outer(gains, gains) + _RIDGE * np.eye(len(local))
+    noise *= np.where(weights[:, None] == weights, (weights.max() / weights) ** 2, 1)
+    matrix = principal(np.linalg.inv(np.linalg.cholesky(noise)) * gains, total, components)
+    return matrix / (np.sqrt(np.trace(matrix @ total @ matrix.T)) or 1)
+
+
+def principal(matrix: Matrix, total: Matrix, components: int | None) -> Matrix:
+    """`matrix` followed by PCA, for features whose covariance is `total`."""
+    if components is not None and components < 1:
+        raise InputError(f"components must be 1 or more, got {components}")
+    axes = np.linalg.eigh(matrix @ total @ matrix.T)[1].T[::-1][:components] @ matrix
+    # An eigenvector's sign is arbitrary.
+    return axes * np.where(axes.max(axis=1) < -axes.min(axis=1), -1, 1)[:, None]
+
+
+def project(blocks: Sequence[Floats], grid: Grid, projection: Projection) -> Floats:
+    """Apply `projection` to the blocks' features, in chunks that stay in the cache."""
+    rows, inside = [block.reshape(len(block), -1) for block in blocks], grid.mask.reshape(-1)
+    if (count := sum(map(len, rows))) != len(projection.mean):
+        raise InputError(
+            f"the model was fitted on {len(projection.mean)} features, but this image gives "
+            f"{count}; apply it with the same features to the same kind of image"
+        )
+    mean, matrix = projection.mean.astype(np.float32), projection.matrix.astype(np.float32)
+    out = np.empty((len(matrix), len(inside)), np.float32)
+
+    def work(start: int, stop: int) -> None:
+        chunk = np.concatenate([block[:, start:stop] for block in rows])
+        chunk -= mean[:, None]
+        np.multiply(matrix @ chunk, inside[start:stop], out=out[:, start:stop])
+
+    map_ranges(work, len(inside), _VOXELS_A_CHUNK)
+    return out.reshape(-1, *grid.mask.shape)
