@@ -1,34 +1,32 @@
 """A batch from start to end: find the cases, do those that need it, and write the summary."""
 
 import os
-import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
-from datetime import timedelta
-from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from segfcm.batch.case import Case
+from segfcm.batch.cluster import dask_executor
+from segfcm.batch.countdown import counted
 from segfcm.batch.discovery import find_cases, root_of, selected
-from segfcm.batch.ledger import Ledger, key_of, stamp, stamps
+from segfcm.batch.ledger import Ledger, stamps
 from segfcm.batch.pairing import check_paired, paired
+from segfcm.batch.resume import Resume
 from segfcm.batch.summary import Row, blank_row, write_summary
-from segfcm.batch.workers import LocalExecutor, completed
+from segfcm.batch.teaching import fit_model
+from segfcm.batch.workers import LocalExecutor, by_name, completed
 from segfcm.config import Request, request
 from segfcm.errors import InputError, SettingsError
 from segfcm.io.folder import recover
 from segfcm.parallel import available_cores
-from segfcm.progress import notice, stage
+from segfcm.progress import stage
 
 PathLike = str | os.PathLike[str]
 
 SUMMARY, MODEL, INDEX = "summary.csv", "model.json", "index.html"
-
-_NOTICE_EVERY = 30  # seconds
 
 
 def run(
@@ -108,18 +106,22 @@ class Batch:
             if len(teachers) != 1:
                 raise SettingsError(f"{fit_on} is not one case; --dry-run lists their names")
         check_paired(cases + teachers * (not cohort))
-        if teachers:
+        if fit_on is not None or cohort:
             model = {"model": str(ledger.output / MODEL)}
             cases = [replace(case, paired=case.paired | model) for case in cases]
         return cls(cases, root, ledger, asked, teachers)
 
     def plan(self) -> list[Row]:
         """The rows as far as they are known without any work."""
-        refit = self._needs_fit()
-        return [
-            (None if refit else self._known_row(case)) or blank_row(case.name, "planned")
-            for case in self.cases
-        ]
+        resume = Resume(self.ledger, self.asked)
+        refit = self.teachers and not resume.has_model(self.teachers)
+
+        def row(case: Case) -> Row:
+            if case.refusal:
+                return self._failed(case, case.refusal)
+            return (None if refit else resume.row(case)) or blank_row(case.name, "planned")
+
+        return [row(case) for case in self.cases]
 
     def run(self, workers: int | None = None, scheduler: Any = None) -> list[Row]:
         """Do the work, and return one row a case."""
@@ -130,89 +132,54 @@ class Batch:
             for name in [SUMMARY, *[INDEX] * settings.report, *[MODEL] * bool(self.teachers)]:
                 ledger.check_own(name, settings.overwrite)
             rows = {row["case"]: row for row in self.plan()}
-            if todo := [case for case in self.cases if rows[case.name]["status"] == "planned"]:
-                rows |= self._work(todo, workers, scheduler)
+            todo = [case for case in self.cases if rows[case.name]["status"] == "planned"]
+            try:
+                for row in self._work(todo, workers, scheduler) if todo else ():
+                    rows[row["case"]] = row
+            finally:
+                self._tidy(case for case in todo if rows[case.name]["status"] != "ok")
             with ledger.writing(SUMMARY, settings.overwrite) as path, ledger.replacing(path) as new:
                 write_summary(new, list(rows.values()))
             if settings.report:
                 self._write_index(rows.values(), settings.overwrite)
         return list(rows.values())
 
-    def _work(self, todo: list[Case], workers: int | None, scheduler: Any) -> dict[str, Row]:
-        rows: dict[str, Row] = {}
-        threads = self.asked.chosen.get("threads")
-        with ExitStack() as stack:
-            stack.callback(lambda: self._tidy(case for case in todo if case.name not in rows))
-            if scheduler is None:
-                cores = available_cores()
-                count = min(workers or max(cores // (threads or 1), 1), len(todo))
-                executor: Executor = stack.enter_context(LocalExecutor(count))
-                threads = threads or max(cores // count, 1)
-            else:
-                from segfcm.batch.cluster import dask_executor
-
-                executor = stack.enter_context(dask_executor(scheduler))
-            asked = Request({**self.asked.chosen, "threads": threads or 1})
-            if self._needs_fit():
-                self._fit(executor, asked)
-            elif model := asked.chosen.get("model"):
-                executor.submit(_in_worker, todo[0], "check_model", asked, model).result()
-            done = completed(executor, _in_worker, todo, "segment_case", asked, self.ledger.output)
-            for case, outcome in _with_progress(done, len(todo)):
-                rows[case.name] = self._record(case, outcome)
+    def _work(self, todo: list[Case], workers: int | None, scheduler: Any) -> list[Row]:
+        resume, threads = Resume(self.ledger, self.asked), self.asked.chosen.get("threads")
+        pool: AbstractContextManager[Executor]
+        if scheduler is None:
+            cores = available_cores()
+            count = min(workers or max(cores // (threads or 1), 1), len(todo))
+            pool, threads = LocalExecutor(count), threads or cores // count
+        else:
+            pool = dask_executor(scheduler)
+        asked, rows = Request({**self.asked.chosen, "threads": threads or 1}), []
+        with pool as executor:
+            if self.teachers and not resume.has_model(self.teachers):
+                resume.record_model(self.teachers, self._fit(executor, asked))
+            elif "{" not in asked.chosen.get("model", "{"):  # One error, and not one a case.
+                executor.submit(by_name("segfcm.api.models", "with_model_settings"), asked).result()
+            segment = by_name("segfcm.batch.work", "segment_case")
+            done = completed(executor, segment, todo, asked, self.ledger.output)
+            for case, outcome in counted(done, len(todo), "cases"):
+                if isinstance(outcome, BaseException):
+                    rows.append(self._failed(case, str(outcome) or type(outcome).__name__))
+                else:
+                    resume.record(case, *outcome)
+                    rows.append(outcome[0])
         return rows
-
-    def _record(self, case: Case, outcome: Any) -> Row:
-        if isinstance(outcome, BaseException):
-            self._tidy([case])
-            return self._failed(case, str(outcome) or type(outcome).__name__)
-        (row, seen), name = outcome, f"case {case.name}"
-        if row["seconds"] is None and (earlier := self.ledger.get(name)):
-            row["seconds"] = earlier["row"]["seconds"]
-        self.ledger.put(name, {"key": seen and self._key(case), "stamps": seen, "row": row})
-        return row
 
     def _failed(self, case: Case, cause: str) -> Row:
         cause = " ".join(cause.replace(f"{self.root}{os.sep}", "").splitlines())
         return blank_row(case.name, "failed", cause)
 
-    def _known_row(self, case: Case) -> Row | None:
-        if case.refusal:
-            return self._failed(case, case.refusal)
-        entry = self.ledger.get(f"case {case.name}")
-        if entry and entry["key"] == self._key(case):
-            unchanged = all(stamp(path) == was for path, was in entry["stamps"].items())
-            return entry["row"] if unchanged else None
-        return None
-
-    @cached_property
-    def _settings_key(self) -> str:
-        chosen = self.asked.chosen
-        return key_of(self.ledger.output, {k: chosen[k] for k in chosen.keys() - _NO_EFFECT})
-
-    def _key(self, case: Case) -> str:
-        return key_of(self._settings_key, case.files, case.stack, case.paired, case.notes)
-
-    def _model_key(self) -> str:
-        # The ledger's stamps add files that only reading reveals, such as a header's voxels.
-        entries = (self.ledger.get(f"case {case.name}") or {} for case in self.teachers)
-        output = str(self.ledger.output / "x")[:-1]
-        read = [path for entry in entries for path in entry.get("stamps") or ()]
-        files = [path for case in self.teachers for path in (*case.files, *case.companions)]
-        files += [path for path in read if not path.startswith(output)]
-        keys = [self._key(case) for case in self.teachers]
-        return key_of(keys, stamps([*files, self.ledger.output / MODEL]))
-
-    def _needs_fit(self) -> bool:
-        return bool(self.teachers) and self.ledger.get("model") != self._model_key()
-
-    def _fit(self, executor: Executor, asked: Request) -> None:
-        from segfcm.batch.cohort import fit_cohort
-
+    def _fit(self, executor: Executor, asked: Request) -> dict[str, str]:
+        """Write the model, and return the stamps of all that it depends on."""
+        text, seen = fit_model(executor, self.teachers, asked)
         overwrite = asked.settings().overwrite
-        text = fit_cohort(executor, self.teachers, asked)
         with self.ledger.writing(MODEL, overwrite) as path, self.ledger.replacing(path) as new:
             new.write_text(text, "utf-8")
+        return seen | stamps([path])
 
     def _tidy(self, cases: Iterable[Case]) -> None:
         """Clear away what a worker that was stopped left behind."""
@@ -229,31 +196,6 @@ class Batch:
         cases = [view.IndexCase(r["case"], output / r["case"], r["error"] or None) for r in rows]
         with self.ledger.writing(INDEX, overwrite):
             view.write_index(output, cases)
-
-
-_NO_EFFECT = {"overwrite", "threads", "device"}
-
-
-def _in_worker(case: Case, function: str, *arguments: Any) -> Any:
-    """Call into `work` by name, so that only the workers import what segmenting needs."""
-    return getattr(import_module("segfcm.batch.work"), function)(case, *arguments)
-
-
-def _with_progress(done: Iterable[Any], total: int) -> Iterator[Any]:
-    """Show the count and the time left; now and then in a line that stays, for a log."""
-    stage(f"0 of {total:,} cases")
-    for count, each in enumerate(done, 1):
-        now, text = time.monotonic(), f"{count:,} of {total:,} cases"
-        if count == 1:  # The first case also pays for the start.
-            first = noticed = now
-        else:
-            left = (now - first) / (count - 1) * (total - count)
-            text += f", {timedelta(seconds=round(left))} left"
-        if now - noticed > _NOTICE_EVERY:
-            notice(text)
-            noticed = now
-        stage(text)
-        yield each
 
 
 def _several(given: Any) -> list[str]:

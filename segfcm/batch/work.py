@@ -32,6 +32,11 @@ def job_for(case: Case, asked: Request) -> Job:
     return plan(image, asked)
 
 
+def files_of(job: Job) -> list[Path]:
+    """The files that were read for a job."""
+    return [*(job.image.source.files if job.image.source else ()), *job.guidance_files]
+
+
 def segment_case(case: Case, asked: Request, output: Path) -> tuple[Row, dict[str, str] | None]:
     """Bring a case's result up to date.
 
@@ -41,8 +46,7 @@ def segment_case(case: Case, asked: Request, output: Path) -> tuple[Row, dict[st
     seen = stamps([*case.files, *case.companions])
     with limit_threads(asked.chosen.get("threads")):
         job = job_for(case, asked)
-        assert job.image.source
-        read = [*job.image.source.files, *job.guidance_files]
+        read = files_of(job)
         if truth := case.paired.get("truth"):
             reference = io.read_labels(truth)
             read += reference.source.files if reference.source else ()

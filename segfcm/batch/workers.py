@@ -13,6 +13,8 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
+from importlib import import_module
 from itertools import islice
 from queue import SimpleQueue
 from typing import Any
@@ -81,6 +83,15 @@ class LocalExecutor(ThreadPoolExecutor):
         self._workers.close(busy_too=True)
         self.shutdown()
         self._workers.close()
+
+
+def by_name(module: str, function: str) -> Callable[..., Any]:
+    """A function that only the worker imports, so that the caller need not load numba."""
+    return partial(_call_by_name, module, function)
+
+
+def _call_by_name(module: str, function: str, *arguments: Any) -> Any:
+    return getattr(import_module(module), function)(*arguments)
 
 
 def completed(

@@ -1,0 +1,29 @@
+"""Progress through many like steps, with the time left."""
+
+import time
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from typing import TypeVar
+
+from segfcm.progress import notice, stage
+
+Item = TypeVar("Item")
+
+_NOTICE_EVERY = 60  # seconds; these lines stay, so a job's log shows progress too
+
+
+def counted(done: Iterable[Item], total: int, what: str) -> Iterator[Item]:
+    """Pass on the `total` items of `done`, showing how many have come."""
+    stage(f"0 of {total:,} {what}")
+    for count, each in enumerate(done, 1):
+        now, text = time.monotonic(), f"{count:,} of {total:,} {what}"
+        if count == 1:  # The first also pays for the start.
+            first = noticed = now
+        else:
+            left = (now - first) / (count - 1) * (total - count)
+            text += f", {timedelta(seconds=round(left))} left"
+        if now - noticed > _NOTICE_EVERY:
+            notice(text)
+            noticed = now
+        stage(text)
+        yield each

@@ -1,0 +1,46 @@
+"""Which cases, and whether the model, can be taken over from an earlier run unopened."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from segfcm.batch.case import Case
+from segfcm.batch.ledger import Ledger, key_of, stamp
+from segfcm.batch.summary import Row
+from segfcm.config import Request
+
+_NO_EFFECT = {"overwrite", "threads", "device"}
+
+
+class Resume:
+    """The ledger's entries for one request. An entry holds while its files keep their stamps."""
+
+    def __init__(self, ledger: Ledger, asked: Request) -> None:
+        chosen = {key: value for key, value in asked.chosen.items() if key not in _NO_EFFECT}
+        self._ledger, self._request = ledger, key_of(ledger.output, chosen)
+
+    def row(self, case: Case) -> Row | None:
+        """The row of a case that is done and unchanged."""
+        entry = self._valid(f"case {case.name}", self._key(case))
+        return None if entry is None else entry["row"]
+
+    def record(self, case: Case, row: Row, seen: dict[str, str] | None) -> None:
+        """Note a finished case; with `seen` None, as one to look at again."""
+        name = f"case {case.name}"
+        if row["seconds"] is None and (earlier := self._ledger.get(name)):
+            row["seconds"] = earlier["row"]["seconds"]
+        self._ledger.put(name, {"key": seen and self._key(case), "stamps": seen, "row": row})
+
+    def has_model(self, teachers: Sequence[Case]) -> bool:
+        return self._valid("model", key_of(*map(self._key, teachers))) is not None
+
+    def record_model(self, teachers: Sequence[Case], seen: dict[str, str]) -> None:
+        self._ledger.put("model", {"key": key_of(*map(self._key, teachers)), "stamps": seen})
+
+    def _key(self, case: Case) -> str:
+        return key_of(self._request, case.files, case.stack, case.paired, case.notes)
+
+    def _valid(self, name: str, key: str) -> Any:
+        entry = self._ledger.get(name)
+        if not entry or entry["key"] != key:
+            return None
+        return entry if all(stamp(path) == was for path, was in entry["stamps"].items()) else None
