@@ -2,4 +2,11 @@
 
 from segfcm.lazy import exports
 
-__all__, __getattr__ = exports(__name__, overlay="write_overlay")
+__all__, __getattr__ = exports(
+    __name__,
+    explorer="explore",
+    figures="compare plot",
+    index="IndexCase write_index",
+    overlay="write_overlay",
+    report="notebook_html write_report",
+)

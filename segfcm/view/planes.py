@@ -24,7 +24,7 @@ _ANATOMY = {
 }
 _SLIGHT_TURN = np.radians(10)
 _LEAST_PIXELS = 12
-_LARGE_VOXEL = 6
+_FEW_VOXELS = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +58,19 @@ class Plane:
         width, height = (max(round(length * scale), _LEAST_PIXELS) for length in self.extent)
         return width, height
 
+    def widened(self, scale: float) -> bool:
+        return bool(round(self.extent.min() * scale) < _LEAST_PIXELS)
+
+    @property
+    def smooth(self) -> bool:
+        """Whether to interpolate. The voxels of a tiny image are better drawn as tiles."""
+        return bool(max(self.shape) > _FEW_VOXELS)
+
     def caption(self, index: int, scale: float) -> str:
         parts = [self.name] if self.sides else []
         if self.axis is not None:
             parts.append(f"{'zyx'[self.axis]} = {index}")
-        if round(self.extent.min() * scale) < _LEAST_PIXELS:
+        if self.widened(scale):
             parts.append("widened")
         return ", ".join(parts)
 
@@ -82,8 +90,7 @@ class Plane:
     def draw(self, values: NDArray[Any], scale: float, *, smooth: bool) -> PIL.Image.Image:
         """A slice of uint8, RGB or float32 as it lies on the screen."""
         picture, size = PIL.Image.fromarray(np.ascontiguousarray(values)), self.size(scale)
-        smooth = smooth and self.steps.min() * scale < _LARGE_VOXEL
-        method = Resampling.BILINEAR if smooth else Resampling.NEAREST
+        method = Resampling.BILINEAR if smooth and self.smooth else Resampling.NEAREST
         if np.count_nonzero(self.matrix) > 2:
             inverse = np.linalg.inv([*self.placement(values.shape, size), (0, 0, 1)])
             return picture.transform(size, Transform.AFFINE, inverse[:2].ravel().tolist(), method)

@@ -93,10 +93,13 @@ class Slicer:
 
 
 def tinted(
-    picture: PIL.Image.Image, labels: PIL.Image.Image, opacity: float = OPACITY
+    picture: PIL.Image.Image,
+    labels: PIL.Image.Image,
+    opacity: float = OPACITY,
+    colours: NDArray[np.uint8] | None = None,
 ) -> PIL.Image.Image:
     """The labels' colours over `picture`, which is made grey so that every colour is a label."""
-    colours = labels.copy()
-    colours.putpalette(palette().tobytes())
+    paint = labels.copy()
+    paint.putpalette((palette() if colours is None else colours).tobytes())
     cover = labels.point([0] + [round(255 * opacity)] * 255)
-    return PIL.Image.composite(colours.convert("RGB"), picture.convert("L").convert("RGB"), cover)
+    return PIL.Image.composite(paint.convert("RGB"), picture.convert("L").convert("RGB"), cover)

@@ -50,10 +50,10 @@ def choose_window(result: Viewable, values: NDArray[Any], channel: int | None) -
             return _BRAIN_CT
         if result.settings.window:
             return result.settings.window
-    ends = np.append(_ends(inside), centers)
+    ends = np.append(usual_ends(inside), centers)
     # Headroom keeps the brightest tissue off white, and shows some of what the mask left out.
     room, where = _HEADROOM * np.ptp(ends), spread(result.labels.shape)
-    darkest = np.append(_ends(values[where].astype(float)), ends).min()
+    darkest = np.append(usual_ends(values[where].astype(float)), ends).min()
     low, high = max(ends.min() - room, darkest), ends.max() + room
     if values.dtype == np.uint8:
         high = min(high, 255)
@@ -74,7 +74,7 @@ def shade(values: NDArray[Any], window: Window, inverted: bool = False) -> NDArr
     return levels.clip(0, 255, out=levels).astype(np.uint8)
 
 
-def _ends(values: NDArray[np.float64]) -> NDArray[np.float64]:
+def usual_ends(values: NDArray[np.float64]) -> NDArray[np.float64]:
     """The least and greatest finite value, but for the outer half percent."""
     ordered = np.sort(values[np.isfinite(values)])
     outer = len(ordered) // 200

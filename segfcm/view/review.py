@@ -1,0 +1,116 @@
+"""Which cases of a batch deserve a look first."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from segfcm.view.words import number
+
+_LEAST_COHORT = 5
+_MOST_OF_THEM = 0.8
+_FAR = 4.0
+"""Robust standard deviations from the cohort's median."""
+_LEAST_SPREAD, _LEAST_SIZE_SPREAD = 0.01, 0.03
+"""So that a slight difference does not stand out among cases that are nearly equal."""
+
+
+@dataclass(eq=False)
+class Measures:
+    """What a result.json says of a case, and what is unusual about it."""
+
+    preset: str
+    dimensions: int
+    names: tuple[str, ...]
+    sizes: tuple[float, ...]
+    """In `unit`, or as counts where that is None."""
+    unit: str | None
+    uncertainty: float
+    iterations: int
+    converged: bool
+    findings: list[str] = field(default_factory=list)
+    severity: float = 0.0
+
+    @classmethod
+    def of(cls, record: dict[str, Any]) -> "Measures":
+        clusters = record["clusters"]
+        unit = clusters[0]["size_unit"]
+        return cls(
+            record["settings"]["preset"],
+            len(record["shape"]),
+            tuple(each["tissue"] or f"cluster {each['label']}" for each in clusters),
+            tuple(float(each["size" if unit else "count"]) for each in clusters),
+            unit,
+            float(record["mean_uncertainty"]),
+            int(record["iterations"]),
+            record["stop_reason"] != "max_iter",
+        )
+
+    @property
+    def shares(self) -> list[float]:
+        total = sum(self.sizes) or 1
+        return [size / total for size in self.sizes]
+
+    def note(self, finding: str, severity: float) -> None:
+        self.findings.append(finding)
+        self.severity = max(self.severity, severity)
+
+
+def review(cases: list[Measures]) -> list[Measures]:
+    """Note what is unusual in each case. Return the cohort that most belong to, if there is one."""
+    cohorts = defaultdict(list)
+    for case in cases:
+        cohorts[case.preset, case.dimensions, case.names, case.unit].append(case)
+        if not case.converged:
+            case.note("did not converge", 2 * _FAR)
+    main = max(cohorts.values(), key=len, default=[])
+    if len(main) < _MOST_OF_THEM * len(cases):
+        main = []
+    for cohort in cohorts.values():
+        if len(cohort) >= _LEAST_COHORT:
+            _compare(cohort)
+        elif len(main) >= _LEAST_COHORT:
+            for case in cohort:
+                case.note(f"unlike the rest: {_difference(case, main[0])}", 2 * _FAR)
+    return main
+
+
+def _compare(cohort: list[Measures]) -> None:
+    if unit := cohort[0].unit:
+        totals = np.array([sum(case.sizes) for case in cohort])
+        scores, usual = _scores(totals, _LEAST_SIZE_SPREAD * np.median(totals))
+        for at in np.flatnonzero(np.abs(scores) > _FAR):
+            finding = f"total {number(totals[at])} {unit}, usually {number(usual)}"
+            cohort[at].note(finding, abs(scores[at]))
+    shares = np.array([case.shares for case in cohort])
+    scores, usual = _scores(shares, _LEAST_SPREAD)
+    # Shares sum to one, so only the furthest is news.
+    for case, own, far in zip(cohort, shares, np.abs(scores), strict=True):
+        if far[k := int(far.argmax())] > _FAR:
+            case.note(f"{case.names[k]} {own[k]:.0%}, usually {usual[k]:.0%}", far[k])
+    scores, usual = _scores([case.uncertainty for case in cohort], _LEAST_SPREAD)
+    for at in np.flatnonzero(scores > _FAR):
+        finding = f"uncertainty {cohort[at].uncertainty:.2f}, usually {usual:.2f}"
+        cohort[at].note(finding, scores[at])
+
+
+def _scores(values: ArrayLike, least_spread: Any) -> tuple[NDArray[np.float64], Any]:
+    """Robust z-scores along the first axis, and the median."""
+    median = np.median(np.asarray(values), axis=0)
+    deviations = values - median
+    spread = np.maximum(1.4826 * np.median(np.abs(deviations), axis=0), least_spread)
+    return deviations / spread, median
+
+
+def _difference(case: Measures, usual: Measures) -> str:
+    if case.dimensions != usual.dimensions:
+        return f"{case.dimensions}-D"
+    if case.preset != usual.preset:
+        return f"preset {case.preset}"
+    if len(case.names) != len(usual.names):
+        return f"{len(case.names)} clusters"
+    if case.unit != usual.unit:
+        return "known spacing" if case.unit else "no spacing"
+    return ", ".join(case.names)
