@@ -106,13 +106,13 @@ class Partition:
     """Maps made on request: "bias_field", "corrected", "regions"."""
     warnings: tuple[str, ...] = ()
 
-    def describe(self, geometry: Geometry) -> tuple[Cluster, ...]:
-        """The cluster table on a grid of this geometry."""
+    def describe(self, geometry: Geometry, counts: list[int] | None = None) -> tuple[Cluster, ...]:
+        """The cluster table on a grid of this geometry, with its own voxel counts or `counts`."""
         voxel = geometry.voxel_size(self.labels.ndim)
         unit, per_voxel = ("mm²", voxel) if self.labels.ndim == 2 else ("mL", voxel / 1000)
         rows = []
         for label, center in enumerate(self.centers.tolist(), 1):
-            count = int(np.count_nonzero(self.labels == label))
+            count = counts[label - 1] if counts else int(np.count_nonzero(self.labels == label))
             size = (count * per_voxel, unit) if geometry.calibrated else (None, None)
             tissue = self.tissues[label - 1] if self.tissues else None
             rows.append(Cluster(label, tissue, tuple(center), count, *size))

@@ -61,12 +61,17 @@ def save_result(result: "Result", folder: Path, overwrite: bool) -> None:
         view.write_overlay(scratch / "overlay.png", result)
         if settings.report:
             view.write_report(scratch / "report.html", result)
-        files = sorted(scratch.iterdir())
-        outputs = dict(
-            zip((file.name for file in files), map_threads(io.digest, files), strict=True)
-        )
-        record = {"format": FORMAT, "input": source, "outputs": outputs, **_account(result, folder)}
-        (scratch / RECORD).write_text(json.dumps(record, indent=2) + "\n", "utf-8")
+        write_record(scratch, folder, source, result, {})
+
+
+def write_record(
+    scratch: Path, folder: Path, source: dict[str, Any], result: "Result", changes: dict[str, Any]
+) -> None:
+    """Write result.json, with `changes`, for the files in `scratch`, which go to `folder`."""
+    files = sorted(scratch.iterdir())
+    outputs = dict(zip((file.name for file in files), map_threads(io.digest, files), strict=True))
+    record = {"format": FORMAT, "input": source, "outputs": outputs, **_account(result, folder)}
+    (scratch / RECORD).write_text(json.dumps(record | changes, indent=2) + "\n", "utf-8")
 
 
 def _account(result: "Result", folder: Path) -> dict[str, Any]:
