@@ -53,7 +53,9 @@ def pick_series(found: Sequence[Series], wanted: str | None, what: str = "series
     if len(matches) == 1:
         return matches[0]
     shown = [str(found[at]) for at in matches or range(len(found))]
-    listing = "; ".join(shown[:_LISTED]) + ("; ..." if len(shown) > _LISTED else "")
+    listing = "; ".join(shown[:_LISTED]) + (
+        "; see 'segfcm info' for the rest" if len(shown) > _LISTED else ""
+    )
     cause = f"holds {len(shown)} {what}" if matches else f"has no series {wanted!r}, only"
     raise InputError(f"{cause}: {listing}; choose one with --series")
 

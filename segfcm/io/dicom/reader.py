@@ -47,9 +47,9 @@ def read_listed(path: Path, series: Series, choice: Choice) -> Image:
         except Exception as error:
             if file == path:
                 raise
-            raise InputError(
-                f"its file {file.name} is damaged or truncated; copy it again or remove it"
-            ) from error
+            unnamed = "is damaged or truncated; copy it again or remove it"
+            cause = error if isinstance(error, InputError) else unnamed
+            raise InputError(f"its file {file.name} {cause}") from error
     own = [frame for key, frame in frames if series.key and series.key.matches(key)]
     if not own:
         raise cut_off("its files changed while they were read")
