@@ -102,6 +102,9 @@ class KnowledgeSettings(Group):
         None, description="First centres in the input's units, as in 8,28,38."
     )
     fix_centers: bool = Field(False, description="Keep the given centres where they are.")
+    anchors: Pairs[dict[Annotated[int, Field(ge=1)], float]] = Field(
+        {}, description="Single centres held at an intensity, as in 1=8."
+    )
     ranges: Pairs[dict[Annotated[int, Field(ge=1)], Interval]] = Field(
         {}, description="The intensities that a label may hold, as in 4=55:100."
     )
@@ -135,6 +138,10 @@ class Settings(
     InputSettings,
 ):
     """All settings of one run. `segfcm --help` lists them."""
+
+    @property
+    def for_brain(self) -> bool:
+        return self.preset.startswith("brain")
 
     def recorded(self) -> dict[str, Any]:
         """The settings that decide the outputs, as result.json holds them."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.fcm.samples import Centers, Samples, Sweep
-from segfcm.grid import Grid, box_offsets
+from segfcm.grid import FACES, Grid, box_offsets
 from segfcm.kernels import Array, backend, beside, to_host
 from segfcm.kernels.cpu.median import median_filter
 
@@ -102,29 +102,38 @@ class NeighbourProblem:
     def __init__(self, samples: Samples, grid: Grid, centers: Centers, strength: float) -> None:
         self.samples, self.grid, self.strength = samples, grid, strength
         self.kernels = backend(samples.data)
-        self.memberships = samples.memberships(centers)
-        self._terms = self.kernels.zeros(self.memberships.shape)
-        self._sums = self.kernels.zeros(self.memberships.shape)
+        self._mask = beside(samples.data, grid.mask)
+        self._latest = samples.memberships(centers)
+        self._terms = self.kernels.zeros(self._latest.shape)
+        self._sums = self.kernels.zeros(self._latest.shape)
 
     def sweep(self, centers: Centers) -> Sweep:
         raise NotImplementedError
 
+    def memberships(self) -> Array:
+        """Those of the last sweep, shape (clusters, voxels)."""
+        return self._latest
+
     def _summed(self, maps: Array, stencil: NDArray[np.float64]) -> Array:
-        shape = (maps.shape[0], *self.grid.mask.shape)
-        mask = self.samples.mask.reshape(shape[1:])  # type: ignore[union-attr]
-        weights = stencil.astype(np.float32)
-        self.kernels.neighbour_sum(maps.reshape(shape), mask, weights, self._sums.reshape(shape))
+        shape, weights = (maps.shape[0], *self.grid.mask.shape), stencil.astype(np.float32)
+        self.kernels.neighbour_sum(
+            maps.reshape(shape), self._mask, weights, self._sums.reshape(shape)
+        )
         return self._sums
 
 
 class Flicm(NeighbourProblem):
     """FLICM (Krinidis and Chatzis 2010), which has no parameter."""
 
+    @cached_property
+    def _stencil(self) -> NDArray[np.float64]:
+        return 1 / (1 + neighbour_distances(self.grid))
+
     def sweep(self, centers: Centers) -> Sweep:
         data, mask, m = self.samples.data, self.samples.mask, self.samples.m
-        self.kernels.dissent_maps(data, centers, self.memberships, mask, m, self._terms)
-        penalty = self._summed(self._terms, 1 / (1 + neighbour_distances(self.grid)))
-        return replace(self.samples, penalty=penalty).sweep(centers, memberships=self.memberships)
+        self.kernels.dissent_maps(data, centers, self._latest, mask, m, self._terms)
+        penalty = self._summed(self._terms, self._stencil)
+        return replace(self.samples, penalty=penalty).sweep(centers, memberships=self._latest)
 
 
 class Sfcm(NeighbourProblem):
@@ -137,30 +146,39 @@ class Sfcm(NeighbourProblem):
         prior = self._summed(self._terms, window)
         if self.samples.prior is not None:
             prior = beside(prior, to_host(prior) * to_host(self.samples.prior))
-        return replace(self.samples, prior=prior).sweep(centers, memberships=self.memberships)
+        return replace(self.samples, prior=prior).sweep(centers, memberships=self._latest)
 
 
 class Rfcm(NeighbourProblem):
     """RFCM (Pham 2001) over face neighbours, in chequerboard order so that it descends."""
 
-    @cached_property
-    def _colours(self) -> list[Array]:
-        z, y, x = (axis % 2 == 1 for axis in np.indices(self.grid.mask.shape, sparse=True))
+    def __init__(self, samples: Samples, grid: Grid, centers: Centers, strength: float) -> None:
+        super().__init__(samples, grid, centers, strength)
+        z, y, x = (axis % 2 == 1 for axis in np.indices(grid.mask.shape, sparse=True))
         odd = z ^ y ^ x
-        return [beside(self._sums, (self.grid.mask & part).reshape(-1)) for part in (~odd, odd)]
+        self._colours = [beside(self._sums, (grid.mask & part).reshape(-1)) for part in (~odd, odd)]
+        # Each colour's neighbours are all of the other colour, so each keeps its own maps.
+        self._halves = [replace(samples, mask=part).memberships(centers) for part in self._colours]
+        self._faces = np.zeros((3, 3, 3))
+        for offset, nearness in zip(FACES, np.tile(grid.nearness, 2), strict=True):
+            self._faces[tuple(offset + 1)] = strength * nearness
+        self._latest = None
 
     def sweep(self, centers: Centers) -> Sweep:
-        faces = np.zeros((3, 3, 3))
-        faces[::2, 1, 1], faces[1, ::2, 1], faces[1, 1, ::2] = self.strength * self.grid.nearness
-        halves = []
-        for colour in self._colours:
-            self.kernels.rival_maps(self.memberships, self.samples.m, self._terms)
-            half = replace(self.samples, penalty=self._summed(self._terms, faces), mask=colour)
-            halves.append(half.sweep(centers, memberships=self.memberships))
-        mass = halves[0].mass + halves[1].mass
-        moments = sum(half.centers * half.mass[:, None] for half in halves)
-        objective = halves[0].objective + halves[1].objective
+        done = []
+        for colour, own, other in zip(self._colours, self._halves, self._halves[::-1], strict=True):
+            self.kernels.rival_maps(other, self.samples.m, self._terms)
+            half = replace(
+                self.samples, penalty=self._summed(self._terms, self._faces), mask=colour
+            )
+            done.append(half.sweep(centers, memberships=own))
+        mass = done[0].mass + done[1].mass
+        moments = sum(half.centers * half.mass[:, None] for half in done)
+        objective = done[0].objective + done[1].objective
         return Sweep(moments / np.maximum(mass, 1e-300)[:, None], mass, objective)
+
+    def memberships(self) -> Array:
+        return beside(self._sums, to_host(self._halves[0]) + to_host(self._halves[1]))
 
 
 NEIGHBOUR_PROBLEMS: dict[str, type[NeighbourProblem]] = {"flicm": Flicm, "sfcm": Sfcm, "rfcm": Rfcm}

@@ -12,12 +12,23 @@ LEAST_COST = f32(1e-20)
 
 
 @scalar
+def smaller(a: f32, b: f32) -> f32:
+    """One instruction, where `min` takes three to honour NaN."""
+    return a if a < b else b
+
+
+@scalar
+def larger(a: f32, b: f32) -> f32:
+    return a if a > b else b
+
+
+@scalar
 def exp2(x: f32) -> f32:
     """2 ** x to seven digits, in arithmetic that vectorises, which libm's does not.
 
     Results stop at 2 ** -60, so that products of them never become slow denormals.
     """
-    x = min(max(x, f32(-60)), f32(60))
+    x = smaller(larger(x, f32(-60)), f32(60))
     biased = np.int32(x + f32(127.5))
     t = (x - f32(np.int32(biased - 127))) * f32(0.69314718)
     tail = f32(1 / 6) + t * (f32(1 / 24) + t * (f32(1 / 120) + t * f32(1 / 720)))
@@ -51,7 +62,7 @@ def closeness(cost: f32, least: f32, m: f32) -> f32:
 @scalar
 def dissent(membership: f32, distance: f32, m: f32) -> f32:
     """FLICM's term: what a voxel charges its neighbours for joining a cluster."""
-    return power(max(ONE - membership, ZERO), m) * distance
+    return power(larger(ONE - membership, ZERO), m) * distance
 
 
 @scalar
@@ -62,12 +73,19 @@ def patch_cost(a: f32, b: f32, expected: f32) -> f32:
 
 
 @scalar
-def patch_weight(distance: f32, expected: f32, decay: f32) -> f32:
-    """The non-local means weight of a patch: 1 until it differs by more than noise explains."""
-    return exp2(min(expected - distance, ZERO) * decay)
+def likeness(squared: f32, reach: f32) -> f32:
+    """A bell like `exp(-4 squared * reach)` at a fifth of the cost. NaN gives 0."""
+    rest = larger(ONE - squared * reach, ZERO)
+    return (rest * rest) * (rest * rest)
+
+
+@scalar
+def patch_weight(total_cost: f32, expected: f32, reach: f32) -> f32:
+    """The weight of a 27-voxel patch: 1 until it differs by more than noise explains."""
+    return likeness(larger(total_cost * f32(1 / 27) - expected, ZERO), reach)
 
 
 @scalar
 def belief(evidence: f32, floor: f32, votes: f32) -> f32:
     """A mean-field belief before it is normalised. No evidence at all stays impossible."""
-    return (evidence + floor) * exp2(votes * f32(1.44269504)) if evidence > ZERO else ZERO
+    return (evidence + (floor if evidence > ZERO else ZERO)) * exp2(votes * f32(1.44269504))

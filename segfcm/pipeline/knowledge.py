@@ -17,7 +17,6 @@ from segfcm.pipeline.scene import Scene
 class Knowledge:
     """What the user said about the clusters."""
 
-    clusters: int | str
     start: NDArray[np.float64] | None = None
     """(clusters, features); NaN rows are left to the seeding rule."""
     fixed: NDArray[np.bool_] | None = None
@@ -27,52 +26,89 @@ class Knowledge:
     """The clusters that the user referred to by number."""
 
 
+def clusters_described(settings: Settings, guidance: Guidance) -> tuple[int, bool]:
+    """How many clusters the prior knowledge speaks of, and whether it lists them all."""
+    listed = {len(settings.centers or ()), len(guidance.priors)} - {0}
+    drawn = 0 if guidance.seeds is None else len(np.unique(guidance.seeds[guidance.seeds > 0]))
+    least = max(*listed, *settings.ranges, *settings.anchors, drawn, 0)
+    wanted = least if settings.clusters == "auto" else settings.clusters
+    if listed - {wanted} or least > wanted or (listed and wanted < 2):
+        raise SettingsError(
+            f"the centres, anchors, ranges, priors or seeds describe {min(listed or [least])} "
+            f"clusters, not {max(wanted, 2)}; give one for each cluster, or change --clusters"
+        )
+    return least, bool(listed)
+
+
 def gather(
-    scene: Scene, features: Array, projection: Projection, settings: Settings, guidance: Guidance
+    scene: Scene,
+    features: Array,
+    projection: Projection,
+    settings: Settings,
+    guidance: Guidance,
+    clusters: int,
 ) -> Knowledge:
-    """Combine given centres, intensity ranges, prior maps and seeds."""
-    seeds = np.zeros(0, int) if guidance.seeds is None else _seed_labels(scene, guidance.seeds)
-    drawn = np.unique(seeds[seeds > 0])
-    clusters = _count(settings, guidance, drawn)
-    if isinstance(clusters, str):
-        return Knowledge(clusters)
-    rows = features.reshape(features.shape[0], -1)
-    known = Knowledge(clusters, np.full((clusters, rows.shape[0]), np.nan))
-    assert known.start is not None
-    inside, take = scene.grid.mask.reshape(-1), backend(features).take
-    if settings.ranges or guidance.priors or len(drawn):
-        prior = known.prior = np.ones((clusters, len(inside)), np.float32)
-        for k, given in enumerate(guidance.priors):
-            prior[k] = np.nan_to_num(scene.crop(given)).clip(0).reshape(-1)
-        # Whether maps run to 1, 100 or 255 makes no difference.
-        prior /= max(prior.max(), 1e-30)
-        for label, (low, high) in settings.ranges.items():
-            offset, scale = scene.calibration.offset[0], scene.calibration.scale[0]
-            first = to_host(scene.values)[0].reshape(-1)
-            prior[label - 1] *= (first >= (low - offset) / scale) & (
-                first <= (high - offset) / scale
-            )
+    """Combine given centres, anchors, intensity ranges, prior maps and seeds."""
+    rows, take = features.reshape(features.shape[0], -1), backend(features).take
+    start, fixed = np.full((clusters, rows.shape[0]), np.nan), np.zeros(clusters, bool)
+    prior, inside = None, scene.grid.mask.reshape(-1)
+    if settings.ranges or guidance.priors or guidance.seeds is not None:
+        prior = _prior(scene, settings, guidance, clusters)
         for k in {*range(len(guidance.priors)), *(label - 1 for label in settings.ranges)}:
             if not len(index := np.flatnonzero((prior[k] > 0) & inside)):
-                raise InputError(f"the range or prior of label {k + 1} leaves it no voxel")
-            known.start[k] = np.average(take(rows, index), axis=1, weights=prior[k, index])
-            known.named.add(k)
+                raise InputError(
+                    f"the range or prior of label {k + 1} leaves it no voxel; widen it"
+                )
+            start[k] = np.average(take(rows, index), axis=1, weights=prior[k, index])
         prior[:, ~prior.any(axis=0)] = 1
-        known.fixed = np.zeros(clusters, bool)
+    for label, level in settings.anchors.items():
+        start[label - 1], fixed[label - 1] = _anchor(scene, rows, projection, settings, level), True
+    if prior is not None and guidance.seeds is not None:
+        seeds = _seed_labels(scene, guidance.seeds)
+        drawn = np.unique(seeds[seeds > 0])
         # Seeds numbered past the count, as from a painted 255, take the last clusters.
-        seeded = (
-            drawn - 1 if drawn.max(initial=0) <= clusters else np.arange(clusters)[-len(drawn) :]
-        )
+        seeded = drawn - 1 if drawn[-1] <= clusters else np.arange(clusters)[-len(drawn) :]
+        # One class of seeds marks something that the free clusters do not already describe.
+        if len(drawn) == 1 and fixed[seeded[0]]:
+            seeded = np.array([clusters - 1])
         for k, label in zip(seeded, drawn, strict=True):
             index = np.flatnonzero(seeds == label)
             prior[:, index] = np.eye(clusters, dtype=np.float32)[k, :, None]
             # A small lesion's centre would drift into the tissue beside it.
-            known.start[k], known.fixed[k] = take(rows, index).mean(axis=1), True
-            known.named.add(int(k))
+            start[k], fixed[k] = take(rows, index).mean(axis=1), True
     if settings.centers:
-        known.start, known.named = _given_centers(scene, projection, settings), {*range(clusters)}
-        known.fixed = np.full(clusters, settings.fix_centers)
-    return known
+        start, fixed[:] = _given_centers(scene, projection, settings), settings.fix_centers
+    elif settings.fix_centers:
+        raise SettingsError("fix_centers needs centers; give them with --centers")
+    named = set(np.flatnonzero(~np.isnan(start[:, 0])).tolist())
+    return Knowledge(start, fixed, prior, named) if named else Knowledge()
+
+
+def _prior(
+    scene: Scene, settings: Settings, guidance: Guidance, clusters: int
+) -> NDArray[np.float32]:
+    prior = np.ones((clusters, scene.grid.mask.size), np.float32)
+    for k, given in enumerate(guidance.priors):
+        prior[k] = np.nan_to_num(scene.crop(given), posinf=0).clip(0).reshape(-1)
+    prior /= max(prior.max(), 1e-30)  # Maps may run to 1, 100 or 255.
+    for label, ends in settings.ranges.items():
+        low, high = (np.array(ends) - scene.calibration.offset[0]) / scene.calibration.scale[0]
+        first = to_host(scene.values)[0].reshape(-1)
+        prior[label - 1] *= (first >= low - 1e-6) & (first <= high + 1e-6)
+    return prior
+
+
+def _anchor(
+    scene: Scene, rows: Array, projection: Projection, settings: Settings, level: float
+) -> NDArray[np.float64]:
+    """A centre whose first channel is `level`, and which is otherwise like the voxels nearest it."""
+    index = scene.grid.sample
+    scaled = (level - scene.calibration.offset[0]) / scene.calibration.scale[0]
+    distances = np.abs(scene.at(index)[0] - scaled)
+    center = backend(rows).take(rows, index[distances <= np.quantile(distances, 0.01)]).mean(axis=1)
+    if settings.features == ("intensity",):
+        center[0] = scaled * projection.matrix[0, 0]
+    return center
 
 
 def _seed_labels(scene: Scene, seeds: NDArray[np.integer]) -> NDArray[np.integer]:
@@ -80,23 +116,6 @@ def _seed_labels(scene: Scene, seeds: NDArray[np.integer]) -> NDArray[np.integer
     if not labels.any():
         raise InputError("no seed lies inside the mask; draw seeds on the subject")
     return labels
-
-
-def _count(settings: Settings, guidance: Guidance, drawn: NDArray[np.integer]) -> int | str:
-    clusters, listed = settings.clusters, {len(settings.centers or ()), len(guidance.priors)} - {0}
-    if settings.fix_centers and not settings.centers:
-        raise SettingsError("fix_centers needs centers; give them with --centers")
-    if clusters == "auto":
-        if not (listed or settings.ranges or len(drawn)):
-            return clusters
-        clusters = max(*listed, *settings.ranges, len(drawn), 2)
-    if listed - {clusters} or max(len(drawn), *settings.ranges, 0) > clusters:
-        named = max(*listed, *settings.ranges, len(drawn), 0)
-        raise SettingsError(
-            f"the centres, ranges, priors or seeds describe {named} clusters, not {clusters}; "
-            "give one for each cluster, or change --clusters"
-        )
-    return clusters
 
 
 def _given_centers(scene: Scene, projection: Projection, settings: Settings) -> NDArray[np.float64]:

@@ -188,7 +188,9 @@ def _evenly_lit(scene: Scene, settings: Settings) -> Scene:
     if settings.illumination == "bias-field":
         from segfcm.preprocess.bias_field import fit_bias_field
 
-        bias = fit_bias_field(stack, grid, 3 if settings.clusters == "auto" else settings.clusters)
+        tissues = 3 if settings.clusters == "auto" else settings.clusters
+        # A brain has three tissues, however few clusters are asked for.
+        bias = fit_bias_field(stack, grid, max(tissues, 3) if settings.for_brain else tissues)
         stack, field = bias.divide(stack), bias.volumes() if keep else None
     else:
         from segfcm.preprocess.homomorphic import illumination_field

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from segfcm.config import Settings
 
-P = dict(floor=0.02, knee=0.1, slope=15.0, mrf=25.0)
+_HARMLESS = 0.1  # Noise below a tenth of a gap mislabels one voxel in a million.
 
 
 def of_method(settings: Settings) -> float:
@@ -30,9 +30,9 @@ def confusion(noise: NDArray[np.float64], centers: NDArray[np.float64]) -> float
 
 def spatial(noise: NDArray[np.float64], centers: NDArray[np.float64]) -> float:
     """The weight of the neighbours' mean against the voxel's own value."""
-    return float(np.clip(P["slope"] * (confusion(noise, centers) - P["knee"]), 0, 8))
+    return float(np.clip(15 * (confusion(noise, centers) - _HARMLESS), 0, 8))
 
 
 def mrf(noise: NDArray[np.float64], centers: NDArray[np.float64]) -> float:
     """Near a border, FCM's log-odds are a Gaussian's times the squared confusion; so is this."""
-    return min(P["mrf"] * confusion(noise, centers) ** 2, 6.0)
+    return float(np.clip(40 * (confusion(noise, centers) ** 2 - (_HARMLESS / 2) ** 2), 0, 6))

@@ -13,7 +13,7 @@ _HOUNSFIELD = ((-10, 22), (20, 37), (30, 52))
 
 def brain_contrast(image: Image, settings: Settings) -> str | None:
     """ "T1", "T2" or "CT", if the user or the header says so of a brain."""
-    if not settings.preset.startswith("brain"):
+    if not settings.for_brain:
         return None
     return settings.contrast.upper() if settings.contrast else image.acquisition.contrast
 

@@ -1,6 +1,7 @@
 """Clustering voxel by voxel: fit on a sample, then apply to the whole grid."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,8 @@ from segfcm.refine.mrf import potts_mean_field
 
 _HISTOGRAM_BINS = 4096
 _SETTLING_SWEEPS = 10
+_LEAST_NOISE = 0.02  # Of the range: tissue itself varies, however clean the scan.
+_FURTHER_CHANNEL = 0.6  # Another acquisition never has quite the same borders as the input.
 
 
 class VoxelRoute:
@@ -37,9 +40,10 @@ class VoxelRoute:
         self.scene, self.grid, self.settings = scene, scene.grid, settings
         self.options = fit_options(settings)
         self.warnings: list[str] = []
-        self.features, self.projection = _features(scene, settings, projection)
-        self.known = knowledge.gather(scene, self.features, self.projection, settings, guidance)
+        self.features, self.projection = _features(scene, settings, guidance, projection)
+        self.guidance, self.known = guidance, knowledge.Knowledge()
         self.noise = noise_at_lag(self.features, self.grid, scene.calibration.grain)
+        self._fitted = False
         self._shared_cost: Array | None = None
         self._strength: float | None = None
         if settings.method != "spatial":
@@ -59,17 +63,20 @@ class VoxelRoute:
 
     def fit(self) -> tuple[Model, Record]:
         stage("Clustering")
+        least, listed = knowledge.clusters_described(self.settings, self.guidance)
+        clusters, scores = least if listed else self.settings.clusters, {}
+        if clusters == "auto" and least:
+            found = self._fit(clusters, None)
+            clusters, scores = max(len(found.centers), least), found.count_scores
+        if isinstance(clusters, int):
+            self._learn(clusters)
         known = self.known
-        try:
-            found = self._fit(self.sample(), known.clusters, known.start)
-        except TooFewValuesError:  # A rare value can escape the sample, or share a bin.
-            everything = self._everything().subset(np.flatnonzero(self.grid.mask))
-            found = self._fit(everything, known.clusters, known.start)
-        scores = found.count_scores
+        found = self._fit(clusters, known.start)
+        scores = scores or found.count_scores
         if self._strength is None:
             self._add_neighbours(self._spatial_strength(found.centers))
             if self._strength:
-                found = self._fit(self.sample(), len(found.centers), found.centers)
+                found = self._fit(len(found.centers), found.centers)
         if problem := self._neighbour_problem(found.centers):
             tolerance = self.settings.tol * self.sample().spread
             limit = self.settings.max_iter
@@ -77,6 +84,7 @@ class VoxelRoute:
                 problem, found.centers, tolerance=tolerance, max_iter=limit, fixed=known.fixed
             )
         self.warnings += found.warnings
+        self._fitted = True
         model = Model(
             self.scene.calibration,
             self.projection,
@@ -88,13 +96,15 @@ class VoxelRoute:
         return self._ascending(model), Record(found.objectives, found.stop, scores)
 
     def apply(self, model: Model) -> Array:
+        if not self._fitted:
+            self._learn(len(model.centers))
         if self._strength is None:
             given = model.spatial_strength
             self._add_neighbours(self._spatial_strength(model.centers) if given is None else given)
         if problem := self._neighbour_problem(model.centers):
             for _ in range(_SETTLING_SWEEPS):
                 problem.sweep(model.centers)
-            flat = problem.memberships
+            flat = problem.memberships()
         else:
             fitted = Fit(model.centers, norms=model.norms)
             flat = fitting.memberships(self._everything(), fitted, self.options)
@@ -108,8 +118,17 @@ class VoxelRoute:
         pull = self._mrf_strength(model.centers) if given is None else given
         return potts_mean_field(memberships, self.grid, pull)
 
-    def _fit(self, samples: Samples, clusters: int | str, start: NDArray[np.float64] | None) -> Fit:
-        return fitting.fit(samples, clusters, self.options, start=start, fixed=self.known.fixed)
+    def _learn(self, clusters: int) -> None:
+        self.known = knowledge.gather(
+            self.scene, self.features, self.projection, self.settings, self.guidance, clusters
+        )
+
+    def _fit(self, clusters: int | str, start: NDArray[np.float64] | None) -> Fit:
+        fit = partial(fitting.fit, options=self.options, start=start, fixed=self.known.fixed)
+        try:
+            return fit(self.sample(), clusters)
+        except TooFewValuesError:  # A rare value can escape the sample, or share a bin.
+            return fit(self._everything().subset(np.flatnonzero(self.grid.mask)), clusters)
 
     def _everything(self) -> Samples:
         data = self.features.reshape(self.features.shape[0], -1)
@@ -163,7 +182,7 @@ class VoxelRoute:
 
 
 def _features(
-    scene: Scene, settings: Settings, projection: Projection | None
+    scene: Scene, settings: Settings, guidance: Guidance, projection: Projection | None
 ) -> tuple[Array, Projection]:
     channels = scene.values.shape[0]
     if settings.features != ("intensity",):
@@ -174,21 +193,25 @@ def _features(
         )
         return beside(scene.values, np.ascontiguousarray(stack)), projection
     if projection is None:
-        projection = Projection(np.zeros(channels), np.diag(_channel_gains(scene, settings)))
+        projection = Projection(
+            np.zeros(channels), np.diag(_channel_gains(scene, settings, guidance))
+        )
     gains = np.diag(projection.matrix).astype(np.float32)
     if (gains == 1).all():
         return scene.values, projection
     return beside(scene.values, to_host(scene.values) * gains[:, None, None, None]), projection
 
 
-def _channel_gains(scene: Scene, settings: Settings) -> NDArray[np.float64]:
+def _channel_gains(scene: Scene, settings: Settings, guidance: Guidance) -> NDArray[np.float64]:
     """Weights that give a noisier channel less say. Colour channels share one scale."""
     calibration = scene.calibration
-    weights = np.array(settings.channel_weights or np.ones(len(calibration.scale)), float)
+    further = len(guidance.channels)
+    usual = [1.0] * (len(calibration.scale) - further) + [_FURTHER_CHANNEL] * further
+    weights = np.array(settings.channel_weights or usual, float)
     if len(weights) != len(calibration.scale):
         raise SettingsError(f"channel_weights needs {len(calibration.scale)} values, one a channel")
     if not scene.colour and calibration.noise is not None:
-        weights /= np.hypot(calibration.noise / calibration.scale, strength.P["floor"])
+        weights /= np.hypot(calibration.noise / calibration.scale, _LEAST_NOISE)
     return weights / weights.max()
 
 

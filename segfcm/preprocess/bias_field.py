@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from segfcm.fcm import fitting
 from segfcm.fcm.samples import Samples
+from segfcm.fcm.seeding import TooFewValuesError
 from segfcm.grid import Grid, as_stack, from_stack, thin
 from segfcm.parallel import map_ranges
 from segfcm.preprocess.denoise import non_local_means
@@ -17,7 +19,11 @@ from segfcm.preprocess.noise import measure_noise
 
 Stack = NDArray[np.float32]
 
-P = dict(degree=3, samples=30000, rounds=20, width=0.2, ridge=1e-4, power=2.0)
+_DEGREE = 3
+_SAMPLES = 32_000
+_ROUNDS = 12
+_TOLERANCE = 0.2  # Of the gap to the next tissue. Residuals well past it are anatomy, not bias.
+_STIFFNESS = {True: 2e-4, False: 2e-3}  # In 3-D and in a slice, which holds less evidence.
 
 
 def correct_bias_field(
@@ -52,7 +58,7 @@ class BiasField:
 
     def divide(self, stack: Stack) -> Stack:
         """Divide (channel, z, y, x) by the field, in place."""
-        along_z, along_y, along_x = _axis_bases(self.shape, self.coefficients.shape[1] - 1)
+        along_z, along_y, along_x = _axis_bases(self.shape)
         rows = -np.einsum("cijk,zi,yj->czyk", self.coefficients, along_z, along_y, optimize=True)
 
         def work(start: int, stop: int) -> None:
@@ -64,58 +70,89 @@ class BiasField:
         return stack
 
 
-def _axis_bases(shape: tuple[int, ...], degree: int) -> list[NDArray[np.float32]]:
+def _axis_bases(shape: tuple[int, ...]) -> list[NDArray[np.float32]]:
     places = (np.linspace(-1, 1, size) if size > 1 else np.zeros(1) for size in shape)
-    return [legvander(place, degree).astype(np.float32) for place in places]
+    return [legvander(place, _DEGREE).astype(np.float32) for place in places]
 
 
 def fit_bias_field(stack: Stack, grid: Grid, clusters: int) -> BiasField:
     """Fit the field of denoised (channel, z, y, x) values of about unit scale."""
-    degree = P["degree"]
-    index = thin(grid.sample, 2 * P["samples"])
+    index = thin(grid.sample, _SAMPLES)
     flat = flatness(stack, grid, index)
-    keep = flat >= np.median(flat)
-    index, flat = index[keep], flat[keep]
-    values = stack.reshape(len(stack), -1).take(index, axis=1)
-    shape = grid.mask.shape
-    terms = np.argwhere(np.ones([min(degree + 1, size) for size in shape]))
-    terms = terms[terms.sum(axis=1) <= degree]
-    basis = np.ones((len(terms), len(index)), np.float32)
-    places = np.unravel_index(index, shape)
-    for table, place, power in zip(_axis_bases(shape, degree), places, terms.T, strict=True):
-        basis *= table.T[power].take(place, axis=1)
-    means = basis.mean(axis=1)
-    basis[1:] -= means[1:, None]
-    roughness = np.diag(terms.sum(axis=1) ** P["power"])
+    flattest = flat >= np.median(flat)
+    index, flat = index[flattest], flat[flattest]
+    values, shape = stack.reshape(len(stack), -1).take(index, axis=1), grid.mask.shape
+    coefficients = np.zeros((len(stack), *[_DEGREE + 1] * 3), np.float32)
+    terms = np.argwhere(np.ones(np.minimum(_DEGREE + 1, shape)))
+    terms = terms[terms.sum(axis=1) <= _DEGREE][1:]
+    if len(index) < 20 * len(terms):
+        return BiasField(coefficients, shape)
+    try:
+        options = fitting.Options(tol=3e-3, restarts=2)
+        centers = fitting.fit(Samples(values, weights=flat), clusters, options).centers
+    except TooFewValuesError:  # A clean drawing has no field.
+        return BiasField(coefficients, shape)
 
-    options = fitting.Options(tol=3e-3, restarts=2)
-    centers = fitting.fit(Samples(values, weights=flat), clusters, options).centers
-    solution = np.zeros((len(stack), len(terms)))
-    labels = np.zeros(len(index), np.int32)
-    for _ in range(P["rounds"]):
-        corrected = values * np.exp(-solution.astype(np.float32) @ basis)
-        samples = Samples(corrected, weights=flat)
+    basis, places = np.ones((len(terms), len(index)), np.float32), np.unravel_index(index, shape)
+    for table, place, degree in zip(_axis_bases(shape), places, terms.T, strict=True):
+        basis *= table.T[degree].take(place, axis=1)
+    means = basis.mean(axis=1)
+    basis -= means[:, None]
+    stiffness = np.diag(_STIFFNESS[min(shape) > _DEGREE] * terms.sum(axis=1) ** 2.0)
+    fields, labels = np.zeros((len(stack), len(terms))), np.zeros(len(index), np.int32)
+    for _ in range(_ROUNDS):
+        samples = Samples(values * np.exp(-fields.astype(np.float32) @ basis), weights=flat)
         centers = samples.sweep(samples.sweep(centers).centers, labels=labels).centers
-        for channel, levels in enumerate(centers.T):
-            gaps = np.abs(levels[:, None] - levels) + np.diag(np.full(clusters, np.inf))
-            width = (P["width"] * np.maximum(gaps.min(axis=1), 1e-3)).astype(np.float32)
-            level = levels.astype(np.float32)[labels]
-            residual = corrected[channel] - level
-            weight = (
-                flat
-                * np.exp(-0.5 * np.minimum((residual / width[labels]) ** 2, 40))
-                / width[labels] ** 2
-            )
-            totals = np.bincount(labels, weight, clusters) + 1e-30
-            residual -= (np.bincount(labels, weight * residual, clusters) / totals).astype(
-                np.float32
-            )[labels]
-            weighted = basis * (weight * level)
-            normal = ((weighted * level) @ basis.T).astype(float)
-            ridge = P["ridge"] * normal[0, 0] * roughness + 1e-9 * normal[0, 0] * np.eye(len(terms))
-            step = np.linalg.solve(normal + ridge, weighted @ residual - ridge @ solution[channel])
-            solution[channel, 1:] += P.get("over", 1.5) * step[1:]
-    solution[:, 0] = -solution[:, 1:] @ means[1:]
-    coefficients = np.zeros((len(stack), *[degree + 1] * 3), np.float32)
-    coefficients[(slice(None), *terms.T)] = solution
+        evidence = [
+            _Evidence(basis, corrected, flat, labels, levels, stiffness)
+            for corrected, levels in zip(samples.data, centers.T, strict=True)
+        ]
+        fields = np.array(
+            [each.improved(field) for each, field in zip(evidence, fields, strict=True)]
+        )
+    fields *= [[each.agreement(field)] for each, field in zip(evidence, fields, strict=True)]
+    coefficients[(slice(None), *terms.T)], coefficients[:, 0, 0, 0] = fields, -fields @ means
     return BiasField(coefficients, shape)
+
+
+class _Evidence:
+    """One channel's departures from its tissue levels, as a weighted least-squares problem."""
+
+    def __init__(
+        self,
+        basis: Stack,
+        corrected: Stack,
+        flat: Stack,
+        labels: NDArray[np.int32],
+        levels: NDArray[np.float64],
+        stiffness: NDArray[np.float64],
+    ) -> None:
+        gaps = np.abs(levels[:, None] - levels) + np.diag(np.full(len(levels), np.inf))
+        width = (_TOLERANCE * np.maximum(gaps.min(axis=1), 1e-3)).astype(np.float32)[labels]
+        level = levels.astype(np.float32)[labels]
+        residual = (corrected - level) / width
+        weight = flat * np.exp(-0.5 * np.minimum(residual**2, 40))
+        offsets = np.bincount(labels, weight * residual) / (np.bincount(labels, weight) + 1e-30)
+        # A dark tissue says little about a gain, so CSF in a T1 drops out by itself.
+        self.weight = weight * (level / width) ** 2
+        self.pull = weight * (level / width) * (residual - offsets.astype(np.float32)[labels])
+        self.basis, self.labels, self.stiffness = basis, labels, stiffness
+
+    def improved(self, field: NDArray[np.float64], among: Any = 1) -> NDArray[np.float64]:
+        """`field` after one step, from the samples `among`. Reweighting shortens steps by a third."""
+        weight = self.weight * among
+        stiffness = self.stiffness * (weight.sum() + 1e-9)
+        normal = (self.basis * weight) @ self.basis.T + stiffness
+        pull = np.einsum("tn,n->t", self.basis, self.pull * among)
+        return field + 1.5 * np.linalg.solve(normal, pull - stiffness @ field)
+
+    def agreement(self, field: NDArray[np.float64]) -> float:
+        """The share of `field` that the two best-measured tissues both show.
+
+        A coil's gain is the same for every tissue; what one shows alone is anatomy.
+        """
+        best = np.argsort(np.bincount(self.labels, self.weight, 2))[-2:]
+        one, other = (self.improved(field, self.labels == k) @ self.basis for k in best)
+        return float(
+            np.clip(4 * (one * other).sum() / (np.square(one + other).sum() + 1e-30), 0, 1)
+        )

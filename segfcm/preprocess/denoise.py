@@ -13,7 +13,9 @@ from segfcm.preprocess.noise import measure_noise
 
 Stack = NDArray[np.float32]
 
-_NLM_TOLERANCE = 0.8
+_SQUARED_RADII = {True: (2, 6), False: (5, 13)}  # Of the two passes, in 3-D and in a plane.
+# The squared differences, in noise variances, at which the two passes' weights reach 0.
+_PATCH_TOLERANCE, _VOXEL_TOLERANCE = 10.0, 1.2
 
 
 def denoise_gaussian(
@@ -87,18 +89,28 @@ def gaussian(stack: Stack, grid: Grid, sigma: float) -> Stack:
 
 
 def non_local_means(stack: Array, grid: Grid, noise: NDArray[np.float64], grain: int) -> Array:
-    """Non-local means of each channel of (channel, z, y, x), on the device that holds it."""
+    """Non-local means of each channel of (channel, z, y, x), on the device that holds it.
+
+    A first pass compares patches close by. A second averages the original values further afield,
+    comparing single voxels of the first, which costs little and keeps thin structures.
+    """
     if not noise.any() or not grid.fine_axes.any():
         return stack
-    kernels, mask = backend(stack), beside(stack, grid.mask)
-    reach = grid.fine_axes * (1 if grid.fine_axes.all() else 2)
-    offsets = box_offsets(reach)
-    half = offsets[len(offsets) // 2 + 1 :] * grain
-    out = kernels.zeros(stack.shape)
-    for channel, sigma in enumerate(np.maximum(noise, 1e-6 * noise.max())):
-        decay = np.log2(np.e) / (2 * (_NLM_TOLERANCE * sigma) ** 2)
-        patch = grid.fine_axes * grain
-        kernels.non_local_means(
-            stack[channel], mask, half, patch, 2 * sigma**2, decay, out[channel]
-        )
+    kernels, mask, patch = backend(stack), beside(stack, grid.mask), grid.fine_axes * grain
+    near, far = (
+        _half_ball(grid, squared) * grain for squared in _SQUARED_RADII[grid.fine_axes.all()]
+    )
+    if grain > 1:  # Or voxels a grain apart would form lattices that never mix.
+        far = np.vstack([_half_ball(grid, 2), far])
+    pilot, out = kernels.zeros(grid.mask.shape), kernels.zeros(stack.shape)
+    for c, variance in enumerate(np.maximum(noise, 1e-6 * noise.max()) ** 2):
+        reach = 1 / (_PATCH_TOLERANCE * variance)
+        kernels.non_local_means(stack[c], mask, near, patch, 2 * variance, reach, pilot)
+        kernels.guided_mean(stack[c], pilot, mask, far, 1 / (_VOXEL_TOLERANCE * variance), out[c])
     return out
+
+
+def _half_ball(grid: Grid, squared_radius: int) -> NDArray[np.intp]:
+    offsets = box_offsets(grid.fine_axes * int(np.sqrt(squared_radius)))
+    offsets = offsets[len(offsets) // 2 + 1 :]
+    return offsets[(offsets**2).sum(axis=1) <= squared_radius]

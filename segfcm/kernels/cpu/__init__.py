@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 from segfcm.kernels.cpu.fcm import fcm_pass, strongest
 from segfcm.kernels.cpu.mrf import mrf_sweeps
 from segfcm.kernels.cpu.neighbours import dissent_maps, neighbour_sum, rival_maps
-from segfcm.kernels.cpu.nlm import non_local_means
+from segfcm.kernels.cpu.nlm import guided_mean, non_local_means
 
 __all__ = [
     "dissent_maps",
     "download",
     "fcm_pass",
+    "guided_mean",
     "mrf_sweeps",
     "neighbour_sum",
     "non_local_means",

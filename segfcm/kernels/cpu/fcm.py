@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.jit import kernel
-from segfcm.kernels.formulas import LEAST_COST, ONE, ZERO, closeness, f32, power
+from segfcm.jit import kernel, scalar
+from segfcm.kernels.formulas import LEAST_COST, ONE, ZERO, closeness, f32, larger, power, smaller
 from segfcm.parallel import map_ranges
 
 Floats = NDArray[np.float32]
@@ -33,7 +33,7 @@ def fcm_pass(
 
     `data` is (features, n). The cost is the squared distance plus `penalty`, (1 or clusters, n),
     and `prior`, (clusters, n), scales memberships before they are normalised. `memberships` and
-    `labels` are filled if given, except where `mask` is False.
+    `labels` are filled if given; where `mask` is False they must hold 0, and keep it.
     """
     (features, count), clusters = data.shape, len(centers)
     arguments = (
@@ -50,7 +50,7 @@ def fcm_pass(
 
     def work(start: int, stop: int) -> NDArray[np.float64]:
         sums = np.zeros((clusters, features + 2))
-        _pass(*arguments, start, stop, np.empty((2 * clusters + 3, _BLOCK), f32), sums)
+        _pass(*arguments, start, stop, np.empty((2 * clusters + 4, _BLOCK), f32), sums)
         return sums
 
     step = max(_WORK_A_TASK // (clusters * (features + 2) * _BLOCK), 1) * _BLOCK
@@ -75,7 +75,9 @@ def _pass(
     sums: NDArray[np.float64],
 ) -> None:
     clusters, features = centers.shape
-    least, total, weight = scratch[-1], scratch[-2], scratch[-3]
+    least, total, ones = scratch[-1], scratch[-2], scratch[-3]
+    for i in range(_BLOCK):
+        ones[i] = ONE
     for first in range(start, stop, _BLOCK):
         n = min(_BLOCK, stop - first)
         inside = mask[first:]
@@ -85,20 +87,16 @@ def _pass(
                 some |= inside[i]
             if not some:
                 continue
-        given = weights[first:]
         for i in range(n):
-            weight[i] = given[i] if weights.size else ONE
             least[i], total[i] = f32(np.inf), ZERO
-        if mask.size:
-            for i in range(n):
-                weight[i] = weight[i] if inside[i] else ZERO
+        weight = weights[first:] if weights.size else ones
 
         for k in range(clusters):
             cost = scratch[k]
             if penalty.size:
                 extra = penalty[k % len(penalty), first:]
                 for i in range(n):
-                    cost[i] = max(extra[i], ZERO) + LEAST_COST
+                    cost[i] = larger(extra[i], ZERO) + LEAST_COST
             else:
                 for i in range(n):
                     cost[i] = LEAST_COST
@@ -108,7 +106,7 @@ def _pass(
                     cost[i] += (x[i] - v) * (x[i] - v)
             if m != 2:
                 for i in range(n):
-                    least[i] = min(least[i], cost[i])
+                    least[i] = smaller(least[i], cost[i]) + LEAST_COST  # Never a masked store.
 
         for k in range(clusters):
             cost, u = scratch[k], scratch[clusters + k]
@@ -125,24 +123,22 @@ def _pass(
             for i in range(n):
                 total[i] += u[i]
         for i in range(n):
-            total[i], least[i] = ONE / total[i] if total[i] > 0 else ZERO, ZERO
+            total[i] = ONE / total[i] if total[i] > 0 else ZERO
+        if mask.size:
+            for i in range(n):
+                total[i] *= f32(inside[i])
+        if labels.size:
+            _argmax(scratch[clusters : 2 * clusters], 0, n, least, scratch[-4])
+            label, found = labels[first:], scratch[-4]
+            for i in range(n):
+                label[i] = np.int32(found[i] - ONE if total[i] > 0 else ZERO)
 
         for k in range(clusters):
             cost, u = scratch[k], scratch[clusters + k]
-            if labels.size:
-                label = labels[first:]
-                for i in range(n):
-                    label[i] = k if u[i] > least[i] else label[i]
-                    least[i] = max(least[i], u[i])
             if memberships.size:
                 out = memberships[k, first:]
-                if mask.size:
-                    for i in range(n):
-                        kept, new = out[i], u[i] * total[i]
-                        out[i] = new if inside[i] else kept
-                else:
-                    for i in range(n):
-                        out[i] = u[i] * total[i]
+                for i in range(n):
+                    out[i] = u[i] * total[i]
             if m == 2:
                 for i in range(n):
                     share = u[i] * total[i]
@@ -167,7 +163,9 @@ def strongest(memberships: Floats) -> NDArray[np.uint8]:
     """One plus the argmax of `memberships`, (clusters, n); 0 where all are 0."""
     labels = np.zeros(memberships.shape[1], np.uint8)
     map_ranges(
-        lambda start, stop: _strongest(memberships, start, stop, np.empty(_BLOCK, f32), labels),
+        lambda start, stop: _strongest(
+            memberships, start, stop, np.empty((2, _BLOCK), f32), labels
+        ),
         len(labels),
         _WORK_A_TASK // 4,
     )
@@ -176,14 +174,24 @@ def strongest(memberships: Floats) -> NDArray[np.uint8]:
 
 @kernel
 def _strongest(
-    memberships: Floats, start: int, stop: int, best: Floats, labels: NDArray[np.uint8]
+    memberships: Floats, start: int, stop: int, scratch: Floats, labels: NDArray[np.uint8]
 ) -> None:
+    best, found = scratch[0], scratch[1]
     for first in range(start, stop, _BLOCK):
         n, label = min(_BLOCK, stop - first), labels[first:]
+        _argmax(memberships, first, n, best, found)
         for i in range(n):
-            best[i] = ZERO
-        for k in range(len(memberships)):
-            u = memberships[k, first:]
-            for i in range(n):
-                label[i] = k + 1 if u[i] > best[i] else label[i]
-                best[i] = max(best[i], u[i])
+            label[i] = np.int32(found[i])
+
+
+@scalar
+def _argmax(rows: Floats, first: int, n: int, best: Floats, found: Floats) -> None:
+    for i in range(n):
+        best[i], found[i] = ZERO, ZERO
+    for k in range(len(rows)):
+        row, label = rows[k, first:], f32(k + 1)
+        for i in range(n):
+            # Arithmetic, because a conditional store is several times slower.
+            wins = f32(row[i] > best[i])
+            found[i] += wins * (label - found[i])
+            best[i] = wins * row[i] + (ONE - wins) * best[i]

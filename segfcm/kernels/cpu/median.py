@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from segfcm.grid import Grid, box_offsets
 from segfcm.jit import kernel
 from segfcm.kernels.cpu.tiles import Floats, filter_tiles
+from segfcm.kernels.formulas import larger, smaller
 
 _RUN = 256
 
@@ -15,22 +16,22 @@ _RUN = 256
 def median_filter(stack: Floats, grid: Grid) -> Floats:
     """Each channel's median over 3 voxels a fine axis. A voxel stands in for absent neighbours."""
     offsets, out = box_offsets(grid.fine_axes), np.empty_like(stack)
-    network = _median_network(len(offsets))
+    network, last = _median_network(len(offsets))
 
-    def work(tile: Floats, strides: NDArray[np.intp]) -> Floats:
-        medians, wires = np.empty_like(tile), np.empty((len(offsets), _RUN), np.float32)
+    def work(strides: NDArray[np.intp], tile: Floats) -> Floats:
+        medians, wires = np.empty_like(tile), np.empty((len(offsets) + 2, _RUN), np.float32)
         shifts = offsets @ strides
-        _select(tile, shifts, int(shifts.max()), network, wires, medians)
+        _select(tile, shifts, int(shifts.max()), network, last, wires, medians)
         return medians
 
     for volume, target in zip(stack, out, strict=True):
-        filter_tiles(volume, grid.mask, grid.fine_axes, work, target)
+        filter_tiles([volume], grid.mask, grid.fine_axes, work, target)
     return out
 
 
 @cache
-def _median_network(size: int) -> NDArray[np.intp]:
-    """The comparisons of Batcher's odd-even merge sort that reach the middle wire."""
+def _median_network(size: int) -> tuple[NDArray[np.intp], int]:
+    """The steps of Batcher's odd-even merge sort that reach the median, and its last row."""
     pairs = []
     for run in (1 << level for level in range((size - 1).bit_length())):
         for gap in (run >> level for level in range(run.bit_length())):
@@ -42,7 +43,12 @@ def _median_network(size: int) -> NDArray[np.intp]:
         if needed.intersection(pair):
             needed.update(pair)
             kept.append(pair)
-    return np.array(kept[::-1], np.intp).reshape(-1, 2)
+    # Comparing in place compiles to masked stores, which are slow, so results go to spare rows.
+    rows, spare, steps = list(range(size)), (size, size + 1), []
+    for low, high in reversed(kept):
+        steps.append((rows[low], rows[high], *spare))
+        (rows[low], rows[high]), spare = spare, (rows[low], rows[high])
+    return np.array(steps, np.intp).reshape(-1, 4), rows[size // 2]
 
 
 @kernel
@@ -51,6 +57,7 @@ def _select(
     shifts: NDArray[np.intp],
     margin: int,
     network: NDArray[np.intp],
+    last: int,
     wires: Floats,
     medians: Floats,
 ) -> None:
@@ -62,10 +69,11 @@ def _select(
                 value, fallback = source[i], own[i]
                 wire[i] = value if value == value else fallback
         for step in range(len(network)):
-            low, high = wires[network[step, 0]], wires[network[step, 1]]
+            one, other = wires[network[step, 0]], wires[network[step, 1]]
+            low, high = wires[network[step, 2]], wires[network[step, 3]]
             for i in range(n):
-                a, b = low[i], high[i]
-                low[i], high[i] = a if a < b else b, a if a > b else b
-        middle, out = wires[len(shifts) // 2], medians[first:]
+                a, b = one[i], other[i]
+                low[i], high[i] = smaller(a, b), larger(a, b)
+        middle, out = wires[last], medians[first:]
         for i in range(n):
             out[i] = middle[i]

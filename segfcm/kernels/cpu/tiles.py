@@ -1,6 +1,6 @@
 """Cache-sized tiles with a halo, so that a filter's loops are long, flat and free of bounds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import product
 
 import numpy as np
@@ -15,13 +15,13 @@ _VOLUME_TILE, _PLANE_TILE = (32, 48, 256), (1, 128, 1024)
 
 
 def filter_tiles(
-    volume: Floats,
+    volumes: Sequence[Floats],
     mask: NDArray[np.bool_],
     halo: NDArray[np.intp],
-    work: Callable[[Floats, NDArray[np.intp]], Floats],
+    work: Callable[..., Floats],
     out: Floats,
 ) -> None:
-    """Fill `out`, (z, y, x), with `work(flat tile, strides)` inside `mask` and 0 outside.
+    """Fill `out`, (z, y, x), with `work(strides, *flat tiles)` inside `mask` and 0 outside.
 
     A tile is NaN outside the mask and the volume, and reaches `halo` voxels past its core.
     """
@@ -35,14 +35,17 @@ def filter_tiles(
         start = np.add(corner, [part.start for part in box])
         stop = np.add(corner, [part.stop for part in box])
         origin = start - halo
-        low, high = np.maximum(origin, 0), np.minimum(stop + halo, volume.shape)
-        tile = np.full(stop + halo - origin, np.nan, np.float32)
+        low, high = np.maximum(origin, 0), np.minimum(stop + halo, mask.shape)
+        tiles = np.full((len(volumes), *(stop + halo - origin)), np.nan, np.float32)
         source, core = _between(low, high), _between(start, stop)
-        np.copyto(tile[_between(low - origin, high - origin)], volume[source], where=mask[source])
-        done = work(tile.reshape(-1), np.array(tile.strides) // tile.itemsize).reshape(tile.shape)
+        target = _between(low - origin, high - origin)
+        for tile, volume in zip(tiles, volumes, strict=True):
+            np.copyto(tile[target], volume[source], where=mask[source])
+        strides = np.array(tile.strides) // tile.itemsize
+        done = work(strides, *tiles.reshape(len(tiles), -1)).reshape(tile.shape)
         np.copyto(out[core], done[_between(halo, stop - origin)], where=mask[core])
 
-    corners = (range(0, length, side) for length, side in zip(volume.shape, size, strict=True))
+    corners = (range(0, length, side) for length, side in zip(mask.shape, size, strict=True))
     map_threads(one, product(*corners))
 
 
