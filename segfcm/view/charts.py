@@ -56,6 +56,7 @@ def convergence(ax: Axes, slicer: Slicer) -> None:
         raise InputError("a given model was applied, so there was no fit to plot")
     ax.plot(range(1, record.iterations + 1), record.objectives, ".-", color=COLOURS[1])
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.ticklabel_format(useOffset=False)
     ending = "stopped at" if record.stop == "max_iter" else "converged in"
     ax.set_title(f"{ending} {record.iterations} iterations", fontsize="medium")
     _dress(ax, "iteration", "objective")

@@ -36,8 +36,9 @@ KINDS = (*_PICTURES, *_MAPS, "memberships", "stages", *_CHARTS)
 
 _RAMP = ListedColormap(ramp() / 255)
 _SIGNED = LinearSegmentedColormap.from_list("signed", [COLOURS[1], "white", COLOURS[2]])
-_SPOTS = LinearSegmentedColormap.from_list("spots", [(*COLOURS[2], 0), COLOURS[2]])
+_SPOTS = LinearSegmentedColormap.from_list("spots", [_RAMP(0.5, alpha=0), _RAMP(0.5)])
 _MOST_COLUMNS = 5
+_CHART_ASPECT = 1.9
 
 
 def plot(
@@ -68,7 +69,7 @@ def plot(
         raise InputError(f"unknown kind of plot {kind!r}; choose from {', '.join(KINDS)}")
     slicer = Slicer(result, window, channel)
     if kind in _CHARTS:
-        axes = _axes(ax, [1.9])
+        axes = _axes(ax, [_CHART_ASPECT])
         _CHARTS[kind](axes[0], slicer)
         return axes[0]
     cuts = [choose_slice(slicer, plane, index, opacity)]
@@ -112,14 +113,15 @@ def compare(
     if not named or kind in ("memberships", "stages"):
         raise InputError("compare needs at least one result, and a kind of plot with one axes")
     leader = next(iter(named.values()))
-    first = choose_slice(Slicer(leader), options.get("plane"), options.get("index"), OPACITY)
+    place = options.get("plane"), options.get("index"), OPACITY
+    cuts = [choose_slice(Slicer(result), *place) for result in named.values()]
     columns = math.ceil(len(named) / math.ceil(len(named) / (_MOST_COLUMNS - 1)))
-    axes = _axes(ax, [1.9 if kind in _CHARTS else first.aspect] * len(named), columns)
+    axes = _axes(ax, [_CHART_ASPECT if kind in _CHARTS else cut.aspect for cut in cuts], columns)
     for (name, result), each in zip(named.items(), axes, strict=True):
         same_grid = result.labels.shape == leader.labels.shape and np.allclose(
             result.image.affine, leader.image.affine
         )
-        plot(result, kind, ax=each, **options | ({"index": first.index} if same_grid else {}))
+        plot(result, kind, ax=each, **options | ({"index": cuts[0].index} if same_grid else {}))
         each.set_title(str(name), fontsize="medium", parse_math=False)
     return axes
 
@@ -223,7 +225,7 @@ def _stages(cut: Slice, ax: Any) -> NDArray[Any]:
     for (name, array), (above, below) in zip(stages.items(), axes.T, strict=True):
         after = cut.slicer.shown(array)[cut.where].reshape(*cut.labels.shape, -1).mean(axis=2)
         above.set_title(name, fontsize="medium")
-        below.set_title("mask" if before is None else "change", fontsize="medium")
+        below.set_title("inside the mask" if before is None else "change", fontsize="medium")
         if before is None:
             cut.input(above)
             cut.stage(below, array)

@@ -15,8 +15,7 @@ from segfcm.view.pages import render
 from segfcm.view.privacy import without_names
 from segfcm.view.review import Measures, review
 
-_MARK = b'<meta name="generator" content="segfcm '
-_THUMBNAIL = (264, 104)
+_THUMBNAIL = (256, 104)
 _MOST_COLUMNS = 4
 
 
@@ -40,7 +39,7 @@ class _Row:
     """A relative URL."""
     page: str = ""
     crop: tuple[int, ...] = ()
-    """The thumbnail's width and height, then the left, top and width of overlay.png within it."""
+    """The thumbnail's width and height, then the left, top, width and height of overlay.png."""
 
     def urgency(self) -> tuple[float, bool]:
         return self.measures.severity if self.measures else float("inf"), bool(self.warnings)
@@ -65,12 +64,8 @@ def write_index(output_folder: Path, cases: Iterable[IndexCase]) -> Path:
         unusual=sum(bool(row.measures and row.measures.findings) for row in rows),
     ).encode("utf-8", "replace")
     try:
-        earlier = path.read_bytes() if path.exists() else _MARK
-        if _MARK not in earlier:
-            raise InputError(f"{path} is not segfcm's and is never replaced; move it away")
-        if page != earlier:
-            (scratch := path.with_name(".segfcm-index")).write_bytes(page)
-            scratch.replace(path)
+        (scratch := path.with_name(".segfcm-index")).write_bytes(page)
+        scratch.replace(path)
     except OSError as error:
         raise InputError(f"{path}: cannot be written ({error.strerror}); check the disk") from error
     return path
@@ -99,4 +94,4 @@ def _crop(overlay: Path) -> tuple[int, ...]:
         box = picture.info.get(LABELLED_BOX)
         left, top, width, height = map(int, box.split()) if box else (0, 0, *picture.size)
         scale = min(_THUMBNAIL[0] / width, _THUMBNAIL[1] / height)
-        return tuple(round(scale * n) for n in (width, height, -left, -top, picture.width))
+        return tuple(round(scale * n) for n in (width, height, -left, -top, *picture.size))

@@ -25,7 +25,8 @@ _LEAST_WIDTH = 360
 def write_overlay(path: Path | IO[bytes], result: Viewable) -> None:
     """Write a PNG of the input, the labels over it and a legend; three planes for a volume."""
     slicer = Slicer(result)
-    scale = slicer.scale(256, 512) if result.labels.ndim == 2 else slicer.scale(300, 300)
+    volume, wide = result.labels.ndim == 3, slicer.planes[0].wide
+    scale = slicer.scale(*((300, 300) if volume else (512, 768) if wide else (256, 512)))
     height = max(plane.size(scale)[1] for plane in slicer.planes)
     inputs, labelled, captions = [], [], []
     for plane in slicer.planes:
@@ -35,10 +36,7 @@ def write_overlay(path: Path | IO[bytes], result: Viewable) -> None:
         tint = tinted(picture, slicer.labels(plane, index, scale))
         labelled.append(panel(tint, plane.sides, height))
         captions.append(plane.caption(index, scale))
-    if len(inputs) > 1 or inputs[0].width > 2 * inputs[0].height:
-        rows = [inputs, labelled]
-    else:
-        rows = [inputs + labelled]
+    rows = [inputs, labelled] if volume or wide else [inputs + labelled]
     sheet, box = _sheet(rows, captions, slicer)
     text = PngImagePlugin.PngInfo()
     text.add_text(LABELLED_BOX, " ".join(map(str, box)))

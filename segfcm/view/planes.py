@@ -53,6 +53,11 @@ class Plane:
         """The distance between rows, and between columns."""
         return np.linalg.norm(self.matrix, axis=0)[::-1]
 
+    @property
+    def wide(self) -> bool:
+        """Whether two pictures of it go better one above the other."""
+        return bool(self.extent[0] > 2 * self.extent[1])
+
     def size(self, scale: float) -> tuple[int, int]:
         """Width and height in pixels at `scale` pixels a unit. A sliver is widened to be seen."""
         width, height = (max(round(length * scale), _LEAST_PIXELS) for length in self.extent)

@@ -10,20 +10,20 @@ from segfcm.config.resolve import with_paths
 HIDDEN = "(file)"
 
 # A name may hold spaces and commas, so each pattern takes too much rather than too little.
+_WITHIN = r"(?:(?!: |; | /| [A-Z]:\\).)"  # one character of the same clause and the same path
 _ENDING = r"\.(?:[A-Za-z]\w{1,5}|\d+\.\d+\.\d+)\b[^\s:;,)]*"
-_NAMES = re.compile(
-    "|".join(
-        [
-            r"(?<=its file ).+(?= is damaged)",
-            r"^(?!.*its file ).+(?= is damaged)",
-            r"(?<=its data file ).+(?=; put)",
-            r"(?<=\d \().+(?=\), where others)",
-            r"^[^:;]*[/\\][^:;]*(?=: )",
-            rf"[^\s(]*[/\\](?:[^:;]*[/\\])?[^:;]*?(?:{_ENDING}|(?= is | holds |[:;]|$))",
-            rf"[^\s(]*\w{_ENDING}",
-        ]
-    )
+_PATTERNS = (
+    # Where the readers name a bare file, which may have no ending.
+    r"(?<=its file ).+(?= is damaged)",
+    rf"(?:^|(?<=: ))(?!its file |the model ){_WITHIN}+(?= is damaged)",
+    r"(?<=its data file ).+(?=; put)",
+    r"(?<=\d \().+(?=\), where others)",
+    # A path before a colon, a path in a sentence, and a name with an ending.
+    rf"^{_WITHIN}*[/\\]{_WITHIN}*(?=: )",
+    rf"[^\s(]*[/\\](?:{_WITHIN}*[/\\])?.*?(?:{_ENDING}|(?= is | has | holds | does |[:;] |$))",
+    rf"[^\s(]*\w{_ENDING}",
 )
+_NAMES = re.compile("|".join(_PATTERNS), re.DOTALL)
 
 
 def without_names(message: str, known: Iterable[str] = ()) -> str:

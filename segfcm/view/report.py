@@ -118,6 +118,7 @@ def _layout(slicer: Slicer, plane: Plane, strides: list[int]) -> dict[str, Any]:
         "axis": "" if plane.axis is None else "zyx"[plane.axis],
         "sides": plane.sides,
         "widened": plane.widened(scale),
+        "wide": plane.wide,
         "smooth": plane.smooth,
         "size": plane.size(scale),
         "placement": plane.placement(tuple(held), plane.size(scale)).T.ravel().round(6).tolist(),

@@ -89,7 +89,7 @@ def _compare(cohort: list[Measures]) -> None:
     # Shares sum to one, so only the furthest is news.
     for case, own, far in zip(cohort, shares, np.abs(scores), strict=True):
         if far[k := int(far.argmax())] > _FAR:
-            case.note(f"{case.names[k]} {own[k]:.0%}, usually {usual[k]:.0%}", far[k])
+            case.note(f"{case.names[k]} is {own[k]:.0%}, usually {usual[k]:.0%}", far[k])
     scores, usual = _scores([case.uncertainty for case in cohort], _LEAST_SPREAD)
     for at in np.flatnonzero(scores > _FAR):
         finding = f"uncertainty {cohort[at].uncertainty:.2f}, usually {usual:.2f}"
