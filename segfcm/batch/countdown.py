@@ -1,11 +1,13 @@
 """Progress through many like steps, with the time left."""
 
+import logging
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar
 
-from segfcm.progress import notice, stage
+from segfcm.progress import log, notice, stage
 
 Item = TypeVar("Item")
 
@@ -27,3 +29,17 @@ def counted(done: Iterable[Item], total: int, what: str) -> Iterator[Item]:
             noticed = now
         stage(text)
         yield each
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Keep the stages of one step from hiding the count."""
+
+    def lasting(record: logging.LogRecord) -> bool:
+        return record.levelno > logging.DEBUG
+
+    log.addFilter(lasting)
+    try:
+        yield
+    finally:
+        log.removeFilter(lasting)

@@ -55,14 +55,14 @@ def run_blockwise(path: Path, folder: Path, asked: Request) -> int:
     from segfcm.batch.blockwise import run_blockwise
 
     with showing_progress():
-        record = run_blockwise(path, folder, asked)
-    say(f"Preset: {record['settings']['preset']}")
+        result = run_blockwise(path, folder, asked)
+    say(f"Preset: {result.settings.preset}")
     rows = [
-        (str(each["label"]), ", ".join(f"{v:.4g}" for v in each["center"]), f"{each['count']:,}")
-        for each in record["clusters"]
+        (str(each.label), ", ".join(f"{value:.4g}" for value in each.center), f"{each.count:,}")
+        for each in result.clusters
     ]
     table([("label", "centre", "voxels"), *rows])
-    for warning in record["warnings"]:
+    for warning in result.warnings:
         say(f"Note: {warning}")
     say(f"Saved to {folder}")
     return 0
