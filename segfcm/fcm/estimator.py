@@ -1,23 +1,328 @@
 """Fuzzy c-means as a scikit-learn estimator."""
 
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClusterMixin
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from segfcm.fcm import fitting
-from segfcm.fcm.samples import Samples
+from segfcm.errors import InputError, SettingsError
+from segfcm.fcm import fitting, robust, search
+from segfcm.fcm.samples import Centers, Floats, Samples
+from segfcm.fcm.seeding import RULES
+from segfcm.fcm.solver import Fit
+from segfcm.fcm.table import Scaling, Table
+from segfcm.fcm.thinning import draw
+from segfcm.kernels import to_host
+from segfcm.parallel import limit_threads
+
+Weights = NDArray[np.float64]
+
+_REMEMBERED_ROWS = 16384
 
 
-class FuzzyCMeans(ClusterMixin, BaseEstimator):
-    def __init__(self, n_clusters: int = 3, *, m: float = 2.0) -> None:
-        self.n_clusters, self.m = n_clusters, m
+class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+    """Fuzzy c-means on the rows of an array, a DataFrame or a sparse matrix.
 
-    def fit(self, X: Any, y: None = None) -> Self:
-        mean, scale = X.mean(axis=0), X.std()
-        samples = Samples(np.ascontiguousarray(((X - mean) / scale).T, np.float32), self.m)
-        fitted = fitting.fit(samples, self.n_clusters, fitting.Options())
-        self.cluster_centers_ = fitted.centers * scale + mean
-        self.labels_ = np.zeros(len(X), np.int32)
-        samples.sweep(fitted.centers, labels=self.labels_)
+    Parameters
+    ----------
+    n_clusters : int or "auto"
+        "auto" tries 2 to `max_clusters`.
+    m : float or "auto"
+        Fuzziness, above 1 and 10 at most. "auto" is 2, or lower if centres coincide at 2, as they
+        do with many features.
+    init : "k-means++", "random", "density", "quantum" or array of shape (n_clusters, n_features)
+    n_init : int
+        How many starts to compare on a sample of the rows.
+    metric : "euclidean", "cosine" or "mahalanobis"
+    robust : bool
+        Weight the rows so that outliers move no centre.
+    tol : float
+        Stop at this shift of the centres, relative to the spread of the rows.
+    max_iter, max_clusters : int
+    random_state : int, RandomState or None
+    device : "cpu" or "cuda"
+    threads : int or None
+        By default, one a core. The result does not depend on it.
+
+    Attributes
+    ----------
+    cluster_centers_ : shape (n_clusters_, n_features)
+        Ascending in the first feature, unless `init` gave them an order.
+    labels_ : shape (n_samples,)
+    n_clusters_, m_ : the count and the fuzziness that were used
+    objective_ : float
+        `sum w u^m d^2` at the final centres.
+    objectives_ : shape (n_iter_,)
+        The objective at each pass over all rows.
+    n_iter_, converged_ : how the last stage of the fit ended
+    count_scores_ : dict
+        With n_clusters="auto", the score of each count; the least wins.
+    norms_ : shape (n_clusters_, n_features, n_features), or None
+        With metric="mahalanobis", each cluster's inverse covariance, scaled to determinant 1.
+    outlier_scores_ : shape (n_samples,)
+        With robust=True; see `outlier_score`.
+
+    Examples
+    --------
+    >>> FuzzyCMeans(2).fit([[0, 0], [0, 1], [9, 9], [9, 8]]).labels_.tolist()
+    [0, 0, 1, 1]
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | str = 3,
+        *,
+        m: float | str = "auto",
+        init: str | ArrayLike = "k-means++",
+        n_init: int = fitting.Options.restarts,
+        metric: str = "euclidean",
+        robust: bool = False,
+        tol: float = fitting.Options.tol,
+        max_iter: int = fitting.Options.max_iter,
+        max_clusters: int = fitting.Options.max_clusters,
+        random_state: int | np.random.RandomState | None = 0,
+        device: str = "cpu",
+        threads: int | None = None,
+    ) -> None:
+        self.n_clusters, self.m, self.init, self.n_init = n_clusters, m, init, n_init
+        self.metric, self.robust, self.tol, self.max_iter = metric, robust, tol, max_iter
+        self.max_clusters, self.random_state = max_clusters, random_state
+        self.device, self.threads = device, threads
+
+    def fit(self, X: Table, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Cluster the rows of `X`. A row of weight 2 counts as two rows."""
+        table = self._checked(X, reset=True)
+        return self._fit(table, _weights(sample_weight, table), None)
+
+    def partial_fit(self, X: Table, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Add a batch of a stream, in bounded memory. `labels_` are the batch's.
+
+        Each call fits the batch together with a weighted sample of all earlier rows, so the order
+        of the stream does not matter. Clusters keep their numbers.
+        """
+        first = not hasattr(self, "cluster_centers_")
+        table = self._checked(X, reset=first)
+        count, weights = table.shape[0], _weights(sample_weight, table)
+        weights = np.ones(count) if weights is None else weights
+        if not first:
+            rows, amounts = self._memory
+            stack = sparse.vstack if sparse.issparse(table) or sparse.issparse(rows) else np.vstack
+            table, weights = stack([table, rows]), np.concatenate([weights, amounts])
+            table = table.tocsr() if sparse.issparse(table) else table
+        self._fit(table, weights, None if first else self.cluster_centers_)
+        rng = np.random.default_rng([self._options.random_state, int(weights.sum())])
+        index, amounts = draw(weights, _REMEMBERED_ROWS, rng)
+        self._memory, self.labels_ = (table[index], amounts), self.labels_[:count]
+        if self.robust:
+            self.outlier_scores_ = self.outlier_scores_[:count]
         return self
+
+    def predict(self, X: Table) -> NDArray[np.int32]:
+        """The cluster of greatest membership, shape (n_samples,)."""
+        with limit_threads(self.threads):
+            return _assigned(self._samples(X), self._fitted)[0]
+
+    def predict_proba(self, X: Table) -> Floats:
+        """Memberships, shape (n_samples, n_clusters_). Each row sums to 1."""
+        with limit_threads(self.threads):
+            return to_host(fitting.memberships(self._samples(X), self._fitted, self._options)).T
+
+    def transform(self, X: Table) -> NDArray[np.float64]:
+        """Distances to the centres, shape (n_samples, n_clusters_); 1 - cosine for that metric."""
+        squared = self._distances(X).T.astype(float)
+        return squared / 2 if self.metric == "cosine" else np.sqrt(squared) * self._scaling.scale
+
+    def score(self, X: Table, y: None = None, sample_weight: ArrayLike | None = None) -> float:
+        """The negated objective on `X`, so that more is better."""
+        with limit_threads(self.threads):
+            samples = self._samples(X)
+            samples, unit = _weighted(samples, _weights(sample_weight, samples.data.T))
+            return -search.assign(samples, self._fitted)[1] * unit * self._squared_unit
+
+    @available_if(lambda self: self.robust)
+    def outlier_score(self, X: Table) -> Floats:
+        """The distance to the nearest cluster in units of its reach. Outliers score above 1."""
+        distances = self._distances(X)
+        assert self._fitted.reach is not None
+        return robust.outlier_scores(distances, self._fitted.reach)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.metric != "mahalanobis"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "cluster_centers_")
+
+    def _fit(self, table: Table, weights: Weights | None, earlier: Centers | None) -> Self:
+        options = _options(self)
+        least = 2 if isinstance(self.n_clusters, str) else self.n_clusters
+        if table.shape[0] < least:
+            raise InputError(f"n_samples={table.shape[0]} is too few for {least} clusters")
+        scaling = Scaling.of(table, centred=self.metric != "cosine")
+        start = _given_centers(self, scaling)
+        with limit_threads(self.threads):
+            m = 2.0 if isinstance(self.m, str) else float(self.m)
+            samples = fitting.measured(scaling.samples(table, m, self.device), options)
+            samples, unit = _weighted(samples, weights)
+            clusters = self.n_clusters if start is None else len(start)
+            if self.m == "auto":
+                samples, fitted = fitting.fit_with_any_m(samples, clusters, options, start)
+            else:
+                fitted = fitting.fit(samples, clusters, options, start=start)
+            centers = fitted.centers
+            if not samples.spherical:
+                centers = centers * scaling.scale + scaling.offset
+            order = np.arange(len(centers)) if start is not None else _order(centers, earlier)
+            self._fitted = fitted = fitted.reordered(order)
+            self.labels_, mass, objective = _assigned(samples, fitted)
+            if fitted.reach is not None:
+                distances = search.distances(samples, fitted)
+                self.outlier_scores_ = robust.outlier_scores(distances, fitted.reach)
+        self._scaling, self._options = scaling, options
+        self._squared_unit = 0.5 if samples.spherical else scaling.scale * scaling.scale
+        self.cluster_centers_, self.norms_, self.m_ = centers[order], fitted.norms, samples.m
+        self.n_clusters_ = self._n_features_out = len(centers)
+        self.objective_ = objective * unit * self._squared_unit
+        self.objectives_ = np.array(fitted.objectives) * unit * self._squared_unit
+        self.n_iter_, self.converged_ = len(fitted.objectives), fitted.stop == "converged"
+        self.count_scores_ = fitted.count_scores
+        self._memory = (self.cluster_centers_, mass * unit)
+        unfinished = f"the fit did not converge in {self.max_iter} iterations; raise max_iter"
+        for message in fitted.warnings + (() if self.converged_ else (unfinished,)):
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return self
+
+    def _checked(self, X: Table, *, reset: bool) -> Table:
+        if sparse.issparse(X) and self.metric == "mahalanobis":
+            raise InputError(
+                "the mahalanobis metric takes no sparse input; reduce it with TruncatedSVD first"
+            )
+        floats = [np.float64, np.float32]
+        plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in floats
+        if plain and reset:  # scikit-learn's checks would take a fifth of a small fit.
+            self.n_features_in_ = X.shape[1]
+            vars(self).pop("feature_names_in_", None)
+            return X
+        try:  # Values are checked later, in the pass that converts them.
+            return validate_data(
+                self, X, reset=reset, accept_sparse="csr", dtype=floats, ensure_all_finite=False
+            )
+        except ValueError as error:
+            raise InputError(str(error)) from error
+
+    def _samples(self, X: Table) -> Samples:
+        check_is_fitted(self)
+        table = self._checked(X, reset=False)
+        if sparse.issparse(table) and self._scaling.offset.any():
+            table = table.toarray()  # The model was fitted on centred, dense rows.
+        return fitting.measured(self._scaling.samples(table, self.m_, self.device), self._options)
+
+    def _distances(self, X: Table) -> Floats:
+        with limit_threads(self.threads):
+            return search.distances(self._samples(X), self._fitted)
+
+
+def _whole(least: int) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, Integral) and int(value) >= least
+
+
+_ALLOWED: dict[str, tuple[tuple[Any, ...], Callable[[Any], bool], str]] = {
+    "n_clusters": (("auto",), _whole(1), "a whole number from 1"),
+    "m": (("auto",), lambda m: isinstance(m, Real) and 1 < float(m) <= 10, "above 1, 10 at most"),
+    "init": (tuple(RULES), lambda init: np.ndim(init) == 2, "an array of centres"),
+    "n_init": ((), _whole(1), "a whole number from 1"),
+    "metric": (("euclidean", "cosine", "mahalanobis"), lambda _: False, ""),
+    "robust": ((), lambda flag: isinstance(flag, bool | np.bool_), "True or False"),
+    "tol": ((), lambda tol: isinstance(tol, Real) and float(tol) >= 0, "0 or more"),
+    "max_iter": ((), _whole(1), "a whole number from 1"),
+    "max_clusters": ((), _whole(2), "a whole number from 2"),
+    "device": (("cpu", "cuda"), lambda _: False, ""),
+    "threads": ((), lambda threads: threads is None or _whole(1)(threads), "None, or 1 or more"),
+}
+
+
+def _options(model: FuzzyCMeans) -> fitting.Options:
+    """The estimator's parameters, checked."""
+    for name, (words, accepts, meaning) in _ALLOWED.items():
+        value = getattr(model, name)
+        if not (value in words if isinstance(value, str) else accepts(value)):
+            choices = " or ".join(filter(None, [*map(repr, words), meaning]))
+            raise SettingsError(f"{name} cannot be {value!r}: it should be {choices}")
+    seed = model.random_state
+    return fitting.Options(
+        tol=model.tol,
+        max_iter=model.max_iter,
+        init=model.init if isinstance(model.init, str) else "k-means++",
+        restarts=model.n_init,
+        metric=model.metric,
+        robust=model.robust,
+        random_state=int(seed if _whole(0)(seed) else check_random_state(seed).randint(2**31 - 1)),  # type: ignore[arg-type]
+        max_clusters=model.max_clusters,
+    )
+
+
+def _given_centers(model: FuzzyCMeans, scaling: Scaling) -> Centers | None:
+    if isinstance(model.init, str):
+        return None
+    centers = np.asarray(model.init, float)
+    count = len(centers) if model.n_clusters == "auto" else model.n_clusters
+    if centers.shape != (count, len(scaling.offset)) or not np.isfinite(centers).all():
+        raise SettingsError(
+            f"init should hold {count} finite centres of {len(scaling.offset)} features, "
+            f"one a row; its shape is {centers.shape}"
+        )
+    return (centers - scaling.offset) / scaling.scale
+
+
+def _weights(given: ArrayLike | None, table: Table) -> Weights | None:
+    if given is None:
+        return None
+    weights, count = np.asarray(given, float), table.shape[0]
+    weights = np.full(count, weights) if weights.ndim == 0 else weights
+    if weights.shape != (count,):
+        raise InputError(
+            f"sample_weight has shape {weights.shape}; give one for each of {count} rows"
+        )
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise InputError("each sample_weight should be finite and 0 or more, and not all zero")
+    return weights
+
+
+def _weighted(samples: Samples, weights: Weights | None) -> tuple[Samples, float]:
+    """Samples with weights that float32 can hold, and the unit of those weights."""
+    if weights is None:
+        return samples, 1.0
+    unit = float(weights.max() / np.clip(weights.max(), 1, 1e6))
+    return samples.weighted(weights / unit), unit
+
+
+def _assigned(samples: Samples, fitted: Fit) -> tuple[NDArray[np.int32], Weights, float]:
+    labels = samples.kernels.upload(np.zeros(len(samples), np.int32))
+    mass, objective = search.assign(samples, fitted, labels=labels)
+    return to_host(labels), mass, objective
+
+
+def _order(centers: Centers, earlier: Centers | None) -> NDArray[np.intp]:
+    """An order that does not depend on the seed: that of `earlier` centres, or else ascending."""
+    if earlier is None or len(earlier) != len(centers):
+        return np.lexsort(centers.T[7::-1])
+    from scipy.optimize import linear_sum_assignment
+
+    origin = earlier.mean(axis=0)
+    return linear_sum_assignment((earlier - origin) @ (centers - origin).T, maximize=True)[1]

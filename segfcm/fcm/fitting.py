@@ -1,31 +1,24 @@
 """A whole fit: choose the count, restart on a few samples, then converge on all of them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.fcm.count import description_length
+from segfcm.errors import SettingsError
+from segfcm.fcm import robust
+from segfcm.fcm.count import choose_count
 from segfcm.fcm.samples import Centers, Samples
-from segfcm.fcm.seeding import TooFewValuesError, kmeans_plus_plus
-from segfcm.fcm.solver import Fit, converge
+from segfcm.fcm.search import Options, Search, assign, distances
+from segfcm.fcm.seeding import TooFewValuesError
+from segfcm.fcm.solver import Fit
+from segfcm.fcm.thinning import core_set, thinned
 from segfcm.kernels import Array, to_host
 
-_SEEDING_SAMPLES = 8192
+__all__ = ["Options", "fit", "fit_with_any_m", "measured", "memberships"]
 
-
-@dataclass(frozen=True)
-class Options:
-    """How to fit. The estimator and the image settings both come down to this."""
-
-    tol: float = 1e-4
-    max_iter: int = 300
-    init: str = "k-means++"
-    restarts: int = 4
-    metric: str = "euclidean"
-    robust: bool = False
-    random_state: int = 0
-    max_clusters: int = 8
+_FEW, _FEW_A_CLUSTER, _SOME = 2048, 128, 32768
+_ROBUST_ROUNDS = 3
 
 
 def fit(
@@ -40,61 +33,121 @@ def fit(
 
     `start` gives first centres; its NaN rows are seeded. Those marked `fixed` do not move.
     """
+    samples = measured(samples, options)
+    start = None if start is None else samples.admissible(start)
     rng = np.random.default_rng(options.random_state)
-    few = samples.subset(_spread_index(len(samples), rng))
-    scores: dict[int, float] = {}
+    most = options.max_clusters if isinstance(clusters, str) else clusters
+    size = max(_FEW, _FEW_A_CLUSTER * most, min(samples.data.shape[0], 4 * _FEW))
+    some = thinned(samples, max(_SOME, len(samples) // 16), rng)
     try:
-        centers = _best_start(few, clusters, options, rng, start, fixed, scores)
+        search = _search(core_set(some, size, rng), options, rng, fixed)
+        return _fit(samples, some, search, clusters, start)
     except TooFewValuesError:
-        # A rare value can escape the subset.
-        few = samples.subset(np.arange(len(samples)))
-        centers = _best_start(few, clusters, options, rng, start, fixed, scores)
-    tolerance = options.tol * few.spread
-    done = converge(samples, centers, tolerance=tolerance, max_iter=options.max_iter, fixed=fixed)
-    return replace(done, count_scores=scores)
+        if len(samples) <= size:
+            raise
+    # A rare value can escape the core set.
+    everything = thinned(samples, len(samples), rng)
+    return _fit(samples, everything, Search(everything, options, rng, fixed), clusters, start)
+
+
+def fit_with_any_m(
+    samples: Samples, clusters: int | str, options: Options, start: Centers | None = None
+) -> tuple[Samples, Fit]:
+    """Like `fit`, but lower m as far as it takes to keep the centres apart.
+
+    Return the samples with that m, and the fit.
+    """
+    scores = {}
+    if isinstance(clusters, str) and (features := samples.data.shape[0]) > 3:
+        # One round cluster splits only below m = f / (f - 2). Counts are compared where all can.
+        crisp = fit(replace(samples, m=max(1 + 1 / features, 1.02)), clusters, options)
+        clusters, scores = len(crisp.centers), crisp.count_scores
+    while (fitted := fit(samples, clusters, options, start=start)).advised_m:
+        samples = replace(samples, m=fitted.advised_m)
+    return samples, replace(fitted, count_scores=scores) if scores else fitted
 
 
 def memberships(samples: Samples, fitted: Fit, options: Options) -> Array:
     """The memberships of any samples under a fit: shape (clusters, n), on their device."""
-    return samples.memberships(to_host(fitted.centers))
+    out = samples.kernels.zeros((len(fitted.centers), len(samples)))
+    assign(measured(samples, options), fitted, memberships=out)
+    return out
 
 
-def _spread_index(count: int, rng: np.random.Generator) -> NDArray[np.intp]:
-    if count <= _SEEDING_SAMPLES:
-        return np.arange(count)
-    return np.sort(rng.choice(count, _SEEDING_SAMPLES, replace=False, shuffle=False))
-
-
-def _best_start(
-    samples: Samples,
-    clusters: int | str,
-    options: Options,
-    rng: np.random.Generator,
-    start: Centers | None,
-    fixed: NDArray[np.bool_] | None,
-    scores: dict[int, float],
-) -> Centers:
-    if isinstance(clusters, str):
-        tried = {}
-        for count in range(2, options.max_clusters + 1):
-            try:
-                tried[count] = _best_start(samples, count, options, rng, None, None, scores)
-            except TooFewValuesError:
-                if not tried:
-                    raise
-                break
-            scores[count] = description_length(samples, tried[count])
-        return tried[min(scores, key=scores.__getitem__)]
-    if start is None:
-        start = np.full((clusters, samples.data.shape[0]), np.nan)
-    runs = [
-        converge(
-            samples,
-            kmeans_plus_plus(samples, start, rng),
-            tolerance=max(options.tol, 3e-3) * samples.spread,
-            max_iter=options.max_iter,
-            fixed=fixed,
+def measured(samples: Samples, options: Options) -> Samples:
+    """The samples as the metric sees them."""
+    if options.metric != "cosine" or samples.spherical:
+        return samples
+    if samples.data.shape[0] < 2:
+        raise SettingsError(
+            "the cosine metric compares directions, and 1 feature(s) has none; "
+            "use the euclidean metric, or add channels or features"
         )
-        for _ in range(options.restarts if np.isnan(start).any() else 1)
-    ]
-    return min(runs, key=lambda run: run.objectives[-1]).centers
+    return samples.directions()
+
+
+def _search(
+    few: Samples, options: Options, rng: np.random.Generator, fixed: NDArray[np.bool_] | None
+) -> Search:
+    return Search(robust.without_loners(few, rng) if options.robust else few, options, rng, fixed)
+
+
+def _fit(
+    samples: Samples, some: Samples, search: Search, clusters: int | str, start: Centers | None
+) -> Fit:
+    scores: dict[int, float] = {}
+    if isinstance(clusters, str):
+        fitted, scores = choose_count(search)
+    elif start is None or np.isnan(start).any():
+        fitted = search.best(search.unknown(clusters) if start is None else start)
+    else:
+        fitted, some = search.begin(start), samples
+    fitted = _finished(samples, some, search, fitted)
+    twins, empty = _faults(samples, search, fitted)
+    lost = twins | empty
+    if search.fixed is not None:
+        lost &= ~search.fixed
+    # Under a prior each cluster has a meaning, which a new seed would not have.
+    if lost.any() and samples.prior is None:
+        fitted = _finished(samples, some, search, search.reseeded(fitted, lost))
+        twins, empty = _faults(samples, search, fitted)
+    count, warnings, advised = len(fitted.centers), [], None
+    if twins.any():
+        advised = search.softest_m(count)
+        remedy = "ask for fewer clusters" + (f", or lower m to {advised:g}" if advised else "")
+        warnings.append(
+            f"centres coincide at m = {samples.m:g}, leaving {count - twins.sum()} of {count} "
+            f"clusters distinct; {remedy}"
+        )
+    elif empty.any():
+        warnings.append(f"{empty.sum()} of {count} clusters stayed empty; ask for fewer clusters")
+    return replace(fitted, count_scores=scores, warnings=tuple(warnings), advised_m=advised)
+
+
+def _finished(samples: Samples, some: Samples, search: Search, fitted: Fit) -> Fit:
+    """Converge on all the samples, by way of `some` if that saves passes."""
+    if search.options.robust:
+        fitted = search.improve(search.few, fitted, 1e-3)
+        for stage in (*[search.few] * (_ROBUST_ROUNDS - 1), samples):
+            reach = robust.cluster_reach(search.few, distances(search.few, fitted))
+            trusted = robust.without_outliers(stage, distances(stage, fitted), reach)
+            fitted = search.improve(trusted, fitted, 0)
+        return replace(fitted, reach=reach)
+    if 4 * len(some) <= len(samples):
+        fitted = search.improve(some, fitted, 5 * search.options.tol)
+    return search.improve(samples, fitted, 0)
+
+
+def _faults(
+    samples: Samples, search: Search, fitted: Fit
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Which clusters repeat an earlier one, and which are no sample's strongest."""
+    count = len(fitted.centers)
+
+    def empty(among: Samples) -> NDArray[np.bool_]:
+        labels = among.kernels.upload(np.zeros(len(among), np.int32))
+        assign(among, fitted, labels=labels)
+        return np.bincount(to_host(labels), among.amounts, count) == 0
+
+    unseen = empty(search.few)
+    return search.twins(fitted), empty(samples) if unseen.any() else unseen

@@ -7,10 +7,18 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from segfcm.jit import kernel
 from segfcm.kernels import Array, backend, beside, to_host
+from segfcm.parallel import map_ranges
 
 Centers = NDArray[np.float64]
 """Shape (clusters, features)."""
+Floats = NDArray[np.float32]
+
+BLOCK = 512
+"""Samples whose values stay in the first-level cache."""
+TASK = 128 * BLOCK
+"""Samples that are worth handing to a thread."""
 
 
 class Sweep(NamedTuple):
@@ -26,7 +34,7 @@ class Sweep(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Samples under the squared Euclidean distance. Arrays are float32, contiguous, on one device."""
+    """Samples under the squared Euclidean distance: contiguous float32 arrays on one device."""
 
     data: Array
     """Shape (features, n), near the origin and of about unit scale."""
@@ -39,13 +47,20 @@ class Samples:
     """Scales memberships before they are normalised: shape (clusters, n)."""
     mask: Array | None = None
     """Boolean, shape (n,). Samples outside it are passed over."""
+    spherical: bool = False
+    """Samples and centres have unit length, so the cost is twice the cosine distance."""
 
     def __len__(self) -> int:
         return int(self.data.shape[1])
 
     def sweep(self, centers: Centers, **outputs: Array) -> Sweep:
         """Make one pass, filling `memberships=` (clusters, n) or `labels=` (n,) if given."""
-        sums = backend(self.data).fcm_pass(
+        sums = self._sums(centers, outputs)
+        moved = self.admissible(sums[:, :-2] / (sums[:, -2:-1] + 1e-300))
+        return Sweep(moved, sums[:, -2], sum(sums[:, -1].tolist()))
+
+    def _sums(self, centers: Centers, outputs: dict[str, Array]) -> NDArray[np.float64]:
+        return self.kernels.fcm_pass(
             self.data,
             centers,
             self.m,
@@ -55,54 +70,108 @@ class Samples:
             prior=self.prior,
             **outputs,
         )
-        mass = sums[:, -2]
-        moved = sums[:, :-2] / np.maximum(mass, 1e-300)[:, None]
-        return Sweep(moved, mass, float(sums[:, -1].sum()))
+
+    def sweep_costs(self, costs: Array, **outputs: Array) -> Sweep:
+        """A pass in which `costs`, (clusters, n), stand in for the distances. It moves nothing."""
+        if self.penalty is not None:
+            costs = beside(costs, to_host(costs) + to_host(self.penalty))
+        nothing = backend(costs).zeros((0, len(self)))
+        featureless = Samples(nothing, self.m, self.weights, costs, self.prior, self.mask)
+        return featureless.sweep(np.empty((costs.shape[0], 0)), **outputs)
 
     def memberships(self, centers: Centers) -> Array:
         """Shape (clusters, n), on the samples' device; 0 outside the mask."""
-        out = backend(self.data).zeros((len(centers), len(self)))
+        out = self.kernels.zeros((len(centers), len(self)))
         self.sweep(centers, memberships=out)
         return out
 
+    @cached_property
+    def kernels(self) -> Any:
+        """The kernels for the samples' device."""
+        return backend(self.data)
+
+    def admissible(self, centers: Centers) -> Centers:
+        """The nearest centres that the metric allows."""
+        if not self.spherical:
+            return centers
+        return centers / (np.linalg.norm(centers, axis=1, keepdims=True) + 1e-300)
+
+    def directions(self) -> Self:
+        """The same samples under the cosine distance. One of zero length stays zero."""
+        data = to_host(self.data)
+        unit = data / (np.sqrt(np.einsum("fi,fi->i", data, data)) + np.float32(1e-30))
+        return replace(self, data=beside(self.data, unit), spherical=True)
+
     def subset(self, index: NDArray[np.intp]) -> Self:
         """The samples at `index`, which must be inside the mask, in main memory."""
-        take = backend(self.data).take
 
         def part(rows: Array | None) -> Any:
-            return None if rows is None else take(rows, index)
+            return None if rows is None else self.kernels.take(rows, index)
 
         weights = None if self.weights is None else part(self.weights.reshape(1, len(self)))[0]
         return replace(
             self,
-            data=part(self.data),
+            data=self._columns(index),
             weights=weights,
             penalty=part(self.penalty),
             prior=part(self.prior),
             mask=None,
         )
 
+    def _columns(self, index: NDArray[np.intp]) -> Array:
+        return self.kernels.take(self.data, index)
+
     def weighted(self, weights: NDArray[Any]) -> Self:
         """The same samples with other weights."""
-        return replace(self, weights=beside(self.data, weights.astype(np.float32)))
+        return replace(self, weights=self.kernels.upload(weights.astype(np.float32)))
 
-    def point(self, index: int) -> NDArray[np.float64]:
-        """One sample, as a centre."""
-        return self.data[:, index].astype(float)
+    def points(self, index: NDArray[np.intp]) -> Centers:
+        """The samples at `index`, as centres."""
+        return self._columns(index).T.astype(float)
 
-    def distances(self, point: NDArray[np.float64]) -> NDArray[np.float32]:
-        """Each sample's squared distance to `point`."""
-        difference = self.data - point.astype(np.float32)[:, None]
-        return np.einsum("fi,fi->i", difference, difference)
+    def distances(self, points: Centers) -> Floats:
+        """Squared distances, (points, n), in main memory."""
+        data, targets = self.kernels.download(self.data), np.ascontiguousarray(points, np.float32)
+        out = np.empty((len(points), len(self)), np.float32)
+        map_ranges(lambda start, stop: _distances(data, targets, start, stop, out), len(self), TASK)
+        return out
+
+    def project(self, axes: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Coordinates, (axes, n), along each row of `axes`."""
+        return np.einsum("af,fi->ai", axes, to_host(self.data))
+
+    @cached_property
+    def amounts(self) -> NDArray[np.float64]:
+        """Each sample's weight, 0 outside the mask, in main memory."""
+        weights = np.ones(len(self)) if self.weights is None else to_host(self.weights)
+        return np.asarray(weights if self.mask is None else weights * to_host(self.mask), float)
 
     @cached_property
     def shares(self) -> NDArray[np.float64]:
         """Each sample's share of the total weight."""
-        weights = np.ones(len(self)) if self.weights is None else to_host(self.weights)
-        return weights / weights.sum(dtype=float)
+        return self.amounts / self.amounts.sum()
+
+    @cached_property
+    def mean(self) -> Centers:
+        """The weighted mean, shape (1, features)."""
+        alone = replace(self, m=2.0, penalty=None, prior=None, spherical=False)
+        return alone.sweep(np.zeros((1, self.data.shape[0]))).centers
 
     @cached_property
     def spread(self) -> float:
         """The root mean squared distance to the mean, to which tolerances are relative."""
-        mean = np.einsum("fi,i->f", self.data, self.shares)
-        return float(np.sqrt(np.einsum("i,i->", self.distances(mean), self.shares)))
+        return float((self.distances(self.mean)[0] * self.shares).sum()) ** 0.5
+
+
+@kernel
+def _distances(data: Floats, points: Floats, start: int, stop: int, out: Floats) -> None:
+    for first in range(start, stop, BLOCK):
+        n = min(BLOCK, stop - first)
+        for k in range(len(points)):
+            total = out[k, first:]
+            for i in range(n):
+                total[i] = 0
+            for f in range(len(data)):
+                x, v = data[f, first:], points[k, f]
+                for i in range(n):
+                    total[i] += (x[i] - v) * (x[i] - v)

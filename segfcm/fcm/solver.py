@@ -1,12 +1,15 @@
 """The one loop. It minimises `sum_i w_i sum_k u_ik^m cost_ik` by alternating updates."""
 
-from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Literal, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.fcm.samples import Centers, Sweep
+
+_ROUNDING = 1 + 3e-7  # Of an objective that is summed in float32.
+_LONGEST_LEAP = 8.0
 
 
 class Problem(Protocol):
@@ -28,6 +31,15 @@ class Fit:
     count_scores: dict[int, float] = field(default_factory=dict)
     """The score of each cluster count that was tried; the least wins."""
     warnings: tuple[str, ...] = ()
+    reach: NDArray[np.float64] | None = None
+    """In a robust fit, the distance from each centre past which a sample is an outlier."""
+    advised_m: float | None = None
+    """Where centres coincide, a lower m that keeps them apart."""
+
+    def reordered(self, order: NDArray[np.intp]) -> Self:
+        """The same fit with its clusters in `order`."""
+        norms, reach = (None if each is None else each[order] for each in (self.norms, self.reach))
+        return replace(self, centers=self.centers[order], norms=norms, reach=reach)
 
 
 def converge(
@@ -37,16 +49,38 @@ def converge(
     tolerance: float,
     max_iter: int,
     fixed: NDArray[np.bool_] | None = None,
+    leap: bool = False,
 ) -> Fit:
-    """Iterate until no centre moves further than `tolerance`. Centres marked `fixed` stay."""
-    objectives = []
+    """Iterate until no centre moves further than `tolerance`. Centres marked `fixed` stay.
+
+    `leap` extrapolates from the last two steps (Anderson acceleration), and takes back a leap that
+    raises the objective. It suits only a problem that keeps no state between sweeps.
+    """
+    objectives: list[float] = []
+    trial, last_step = centers, None
     for _ in range(max_iter):
-        moved, mass, objective = problem.sweep(centers)
+        moved, mass, objective = problem.sweep(trial)
+        if trial is not centers and objective > objectives[-1] * _ROUNDING:
+            trial, last_step = centers, None
+            continue
         objectives.append(objective)
-        still = mass == 0 if fixed is None else (mass == 0) | fixed
-        moved[still] = centers[still]
-        shift = np.square(moved - centers).sum(axis=1).max()
-        centers = moved
-        if shift <= tolerance**2:
-            return Fit(centers, tuple(objectives), "converged")
+        if fixed is not None or 0 in mass.tolist():
+            still = mass == 0 if fixed is None else (mass == 0) | fixed
+            moved[still] = centers[still]
+        step = moved - trial
+        if max((step * step).sum(axis=1).tolist()) <= tolerance**2:
+            return Fit(moved, tuple(objectives), "converged")
+        trial = moved
+        if leap and last_step is not None and (length := _leap_length(step, last_step)) > 0:
+            trial = moved + length * (moved - centers)
+        centers, last_step = moved, step
     return Fit(centers, tuple(objectives), "max_iter")
+
+
+def _leap_length(step: Centers, last: Centers) -> float:
+    """How many times the last move remains to go, if steps keep shrinking as these two did."""
+    pair = np.array([step.ravel(), last.ravel()])
+    (new, mixed), (_, old) = np.einsum("af,bf->ab", pair, pair).tolist()
+    if mixed >= old:  # Steps grow as centres leave a saddle.
+        return 1.0
+    return min((mixed - new) / (new - 2 * mixed + old + 1e-300), _LONGEST_LEAP)

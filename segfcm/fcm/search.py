@@ -1,0 +1,120 @@
+"""The search for a good start, on samples few enough that many starts are cheap."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segfcm.fcm.samples import Centers, Floats, Samples
+from segfcm.fcm.seeding import RULES, kmeans_plus_plus
+from segfcm.fcm.solver import Fit, converge
+from segfcm.kernels import Array, to_host
+
+_ROUGH = 2e-2  # The tolerance at which starts are compared.
+_COINCIDENT, _DISTINCT = 0.98, 0.8  # Cosines between two clusters' memberships.
+_LOWER_M = (1.7, 1.5, 1.3, 1.2, 1.15, 1.1, 1.07, 1.05, 1.03, 1.02, 1.01, 1.005, 1.002, 1.001)
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to fit. The estimator and the image settings both come down to this."""
+
+    tol: float = 1e-4
+    max_iter: int = 300
+    init: str = "k-means++"
+    restarts: int = 4
+    metric: str = "euclidean"
+    robust: bool = False
+    random_state: int = 0
+    max_clusters: int = 8
+
+
+def distances(samples: Samples, fitted: Fit) -> Floats:
+    """Squared distances, (clusters, n), under the fit's own norms if it has any."""
+    if fitted.norms is None:
+        return samples.distances(fitted.centers)
+    from segfcm.fcm import mahalanobis
+
+    return mahalanobis.distances(to_host(samples.data), fitted.centers, fitted.norms)
+
+
+def assign(samples: Samples, fitted: Fit, **outputs: Array) -> tuple[NDArray[np.float64], float]:
+    """Fill `memberships=` or `labels=` under a fit. Return the masses and the objective."""
+    if fitted.norms is None:
+        return samples.sweep(fitted.centers, **outputs)[1:]
+    return samples.sweep_costs(samples.kernels.upload(distances(samples, fitted)), **outputs)[1:]
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """Fits on a core set."""
+
+    few: Samples
+    options: Options
+    rng: np.random.Generator
+    fixed: NDArray[np.bool_] | None = None
+
+    def improve(self, samples: Samples, fitted: Fit, tol: float) -> Fit:
+        """Go on from `fitted` on any `samples`, to within `tol` of the core set's spread."""
+        # Near m = 1 a small shift of the centres is a large change of memberships.
+        tolerance = max(tol, self.options.tol) * self.few.spread * min(4 * (samples.m - 1), 1)
+        limits = {"tolerance": tolerance, "max_iter": self.options.max_iter, "fixed": self.fixed}
+        if fitted.norms is None:
+            return converge(samples, fitted.centers, leap=samples.prior is None, **limits)  # type: ignore[arg-type]
+        from segfcm.fcm.mahalanobis import GustafsonKessel
+
+        problem = GustafsonKessel(samples, fitted.norms)
+        return replace(converge(problem, fitted.centers, **limits), norms=problem.norms)  # type: ignore[arg-type]
+
+    def begin(self, centers: Centers, attempt: int = 0) -> Fit:
+        """A fit that has made no iteration yet."""
+        if self.options.metric != "mahalanobis":
+            return Fit(centers)
+        from segfcm.fcm.mahalanobis import first_norms
+
+        return Fit(centers, norms=first_norms(self.few, len(centers), whiten=attempt % 2 == 1))
+
+    def unknown(self, clusters: int) -> Centers:
+        """Centres that are all left to the seeding rule."""
+        return np.full((clusters, self.few.data.shape[0]), np.nan)
+
+    def best(self, start: Centers) -> Fit:
+        """The best of several rough fits, each with the NaN rows of `start` seeded anew."""
+        starts = RULES[self.options.init](self.few, start, self.options.restarts, self.rng)
+        runs = [
+            self.improve(self.few, self.begin(centers, attempt), _ROUGH)
+            for attempt, centers in enumerate(starts)
+        ]
+        return min(runs, key=lambda run: run.objectives[-1])
+
+    def memberships(self, fitted: Fit) -> Floats:
+        out = np.zeros((len(fitted.centers), len(self.few)), np.float32)
+        assign(self.few, fitted, memberships=out)
+        return out
+
+    def twins(self, fitted: Fit, limit: float = _COINCIDENT) -> NDArray[np.bool_]:
+        """Which clusters have nearly the memberships of an earlier one.
+
+        Unlike a gap between centres, this needs no scale and holds in any number of features.
+        """
+        u = self.memberships(fitted)
+        products = np.einsum("ki,ji->kj", u * self.few.shares.astype(np.float32), u).astype(float)
+        lengths = np.sqrt(products.diagonal())
+        alike = products > limit * lengths * lengths[:, None]
+        return alike.argmax(axis=1) < np.arange(len(u)) * alike.any(axis=1)
+
+    def reseeded(self, fitted: Fit, lost: NDArray[np.bool_]) -> Fit:
+        """`fitted` with the centres marked `lost` put on samples that the others serve badly."""
+        start = np.where(lost[:, None], np.nan, fitted.centers)
+        return replace(fitted, centers=kmeans_plus_plus(self.few, start, 1, self.rng)[0])
+
+    def softest_m(self, clusters: int) -> float | None:
+        """The highest m below the samples' own at which the clusters stay well apart."""
+        quick = replace(self.options, restarts=1, init="k-means++")
+        for m in _LOWER_M:
+            if m < self.few.m:
+                trial = Search(replace(self.few, m=m), quick, self.rng)
+                fitted = trial.improve(trial.few, trial.best(self.unknown(clusters)), _ROUGH / 10)
+                if not trial.twins(fitted, _DISTINCT).any():
+                    return m
+        return None

@@ -1,0 +1,52 @@
+"""Samples that stay sparse, such as documents. Only the centres are dense."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segfcm.fcm.samples import Centers, Floats, Samples
+from segfcm.kernels import Array, on_device
+
+
+class SparseSamples(Samples):
+    """`data` is a float32 SciPy CSC array, (features, n): the transpose of a CSR table."""
+
+    @cached_property
+    def kernels(self) -> Any:
+        return on_device("cpu")
+
+    def _sums(self, centers: Centers, outputs: dict[str, Array]) -> NDArray[np.float64]:
+        outputs = {"memberships": self.kernels.zeros((len(centers), len(self))), **outputs}
+        _, mass, objective = self.sweep_costs(self.distances(centers), **outputs)
+        # The floor keeps slow denormal numbers out of the product.
+        pull = np.maximum(outputs["memberships"], 1e-20 ** (1 / self.m)) ** np.float32(self.m)
+        pull *= self.amounts.astype(np.float32)
+        moments = (self.data @ pull.T).T
+        return np.column_stack([moments, mass, np.full(len(mass), objective / len(mass))])
+
+    def directions(self) -> Self:
+        unit = self.data.copy()
+        unit.data /= np.repeat(np.sqrt(self._squares) + np.float32(1e-30), np.diff(unit.indptr))
+        return replace(self, data=unit, spherical=True)
+
+    def _columns(self, index: NDArray[np.intp]) -> Array:
+        return self.data[:, index]
+
+    def points(self, index: NDArray[np.intp]) -> Centers:
+        return self._columns(index).T.toarray().astype(float)
+
+    def distances(self, points: Centers) -> Floats:
+        lengths = np.einsum("kf,kf->k", points, points).astype(np.float32)[:, None] + self._squares
+        out = lengths - 2 * self.project(points)
+        # What is left of a sample's distance to its own copy is rounding.
+        return np.where(out > 2e-6 * lengths, out, 0).astype(np.float32, order="C", copy=False)
+
+    def project(self, axes: NDArray[np.float64]) -> NDArray[Any]:
+        return (self.data.T @ axes.T.astype(np.float32, order="C")).T
+
+    @cached_property
+    def _squares(self) -> Floats:
+        return self.data.power(2).sum(axis=0)

@@ -1,0 +1,95 @@
+"""Tables as the solver takes them: checked, centred, scaled and transposed to float32."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from segfcm.errors import InputError
+from segfcm.fcm.samples import BLOCK, TASK, Floats, Samples
+from segfcm.fcm.sparse import SparseSamples
+from segfcm.jit import kernel
+from segfcm.kernels import on_device
+from segfcm.parallel import map_ranges
+
+Table = Any
+"""Shape (n, features): a float32 or float64 array, or a CSR matrix."""
+
+_LARGEST = 1e15  # Squares of scaled values, and sums of them, must fit in float32.
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """The map `(x - offset) / scale`. All features share the scale, so no cluster changes."""
+
+    offset: NDArray[np.float64]
+    scale: float
+
+    @classmethod
+    def of(cls, table: Table, *, centred: bool) -> Self:
+        """A scaling from a few rows. It only has to keep float32 exact enough."""
+        offset = np.zeros(table.shape[1])
+        if sparse.issparse(table):
+            return cls(offset, _size(table.data))
+        rows = np.sort(table[:: len(table) // 64 + 1], axis=0)
+        if centred:
+            offset += np.where(np.isfinite(middle := rows[len(rows) // 2]), middle, 0)
+        return cls(offset, _size(rows - offset, 0) or _size(table - offset))
+
+    def samples(self, table: Table, m: float, device: str) -> Samples:
+        """The rows as samples on `device`. A sparse table stays sparse, and in main memory."""
+        if not sparse.issparse(table):
+            return Samples(on_device(device).upload(self._transposed(table)), m)
+        scaled = sparse.csr_array(table, copy=True)
+        scaled.sum_duplicates()
+        scaled.data /= self.scale
+        if not (fine := np.abs(scaled.data) < _LARGEST).all():
+            first = fine.argmin()
+            raise _refusal(
+                table, scaled.indptr.searchsorted(first, "right") - 1, scaled.indices[first]
+            )
+        return SparseSamples(scaled.astype(np.float32, copy=False).T, m)
+
+    def _transposed(self, table: NDArray[Any]) -> Floats:
+        out = np.empty(table.shape[::-1], np.float32)
+
+        def work(start: int, stop: int) -> bool:
+            # A view of a contiguous float64 table; of any other, a copy that stays in the cache.
+            rows = np.ascontiguousarray(table[start:stop], float).view()
+            rows.flags.writeable = False  # Read-only tables would otherwise compile anew.
+            return _transpose(rows, self.offset.copy(), 1 / self.scale, out, start)
+
+        if not all(map_ranges(work, len(table), max(4 * TASK // len(out), BLOCK))):
+            raise _refusal(table, *np.argwhere(~(np.abs(out.T) < _LARGEST))[0])
+        return out
+
+
+def _size(values: NDArray[Any], otherwise: float = 1) -> float:
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    return float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]) if len(sizes) else otherwise
+
+
+def _refusal(table: Table, row: int, column: int) -> InputError:
+    value, place = table[row, column], f"in row {row}, column {column}"
+    if np.isfinite(value):
+        return InputError(f"X holds {value:g} {place}, too far from the other values; drop it")
+    name = "NaN" if np.isnan(value) else "infinity"
+    return InputError(f"X holds {name} {place}; drop such rows or impute their values")
+
+
+@kernel
+def _transpose(
+    rows: NDArray[np.float64], offset: NDArray[np.float64], gain: float, out: Floats, start: int
+) -> bool:
+    fine = True
+    for first in range(0, len(rows), BLOCK):
+        n, block = min(BLOCK, len(rows) - first), rows[first:]
+        for f in range(len(offset)):
+            x, middle = out[f, start + first :], offset[f]
+            for i in range(n):
+                x[i] = (block[i, f] - middle) * gain
+            for i in range(n):
+                fine &= abs(x[i]) < np.float32(_LARGEST)
+    return fine

@@ -1,0 +1,51 @@
+"""A few weighted samples that stand for many."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segfcm.fcm.samples import Samples
+
+
+def draw(
+    odds: NDArray[Any], count: int, rng: np.random.Generator
+) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """Choose at most `count` items by their `odds`. Return them, and the odds that each stands for.
+
+    The draws are evenly spaced, one in each stretch of equal odds, so they add little noise.
+    """
+    if np.count_nonzero(odds) <= count:
+        index = np.flatnonzero(odds)
+        return index, odds[index]
+    total = np.cumsum(odds, dtype=float)
+    places = total.searchsorted(_stratified(total[-1], count, rng), "right")
+    index, times = np.unique(places, return_counts=True)
+    return index, times * (total[-1] / count)
+
+
+def thinned(samples: Samples, count: int, rng: np.random.Generator) -> Samples:
+    """At most `count` samples, drawn by weight, in main memory."""
+    if samples.weights is None and samples.mask is None:
+        if len(samples) <= count:
+            return samples.subset(np.arange(len(samples)))
+        return samples.subset(_stratified(len(samples), count, rng).astype(np.intp))
+    index, weights = draw(samples.amounts, count, rng)
+    return samples.subset(index).weighted(weights)
+
+
+def core_set(samples: Samples, count: int, rng: np.random.Generator) -> Samples:
+    """At most `count` weighted samples, far ones preferred so that small far clusters survive.
+
+    They are sorted by value, so what is later drawn from them does not depend on the row order.
+    """
+    if len(samples) > count:
+        far = samples.distances(samples.mean)[0] / (samples.spread**2 or 1) + 1
+        index, odds = draw(samples.amounts * far, count, rng)
+        samples = samples.subset(index).weighted(odds / far[index])
+    slant = np.sqrt(np.arange(2, samples.data.shape[0] + 2))[None] % 1 + 0.5
+    return samples.subset(samples.project(slant)[0].argsort())
+
+
+def _stratified(length: float, count: int, rng: np.random.Generator) -> NDArray[np.float64]:
+    return (np.arange(count) + rng.uniform(0, 1 - 1e-6, count)) * (length / count)
