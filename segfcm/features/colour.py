@@ -1,9 +1,57 @@
-"""Colour features of (3, z, y, x) sRGB values between 0 and 1."""
+"""Colour features. The blocks take (3, z, y, x) sRGB values between 0 and 1."""
+
+from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from segfcm.errors import InputError
+from segfcm.grid import as_stack, from_stack
+from segfcm.jit import kernel, scalar
+from segfcm.kernels.formulas import ONE, ZERO, f32, power
+from segfcm.parallel import map_ranges
 
 Stack = NDArray[np.float32]
+
+_PIXELS_A_TASK = 1 << 16
+_VALUE_WEIGHT = 0.4
+# From linear sRGB to XYZ, each row over that of the D65 white, so that greys have a = b = 0.
+_TO_XYZ = np.array(
+    [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]]
+)
+_TO_XYZ = (_TO_XYZ / _TO_XYZ.sum(axis=1, keepdims=True)).astype(f32)
+
+
+def rgb_features(
+    image: ArrayLike, *, mask: ArrayLike | None = None, channel_axis: int = -1
+) -> Stack:
+    """Red, green and blue from 0 to 1, in the shape of `image`; 0 outside `mask`.
+
+    `image` is ([z,] y, x) with three channels along `channel_axis`. White is the first of 1, 255,
+    4095 and 65535 that no value exceeds.
+
+    >>> rgb_features(np.array([[[255, 0, 255]]], np.uint8)).tolist()
+    [[[1.0, 0.0, 1.0]]]
+    """
+    return _of_array(rgb_block, image, mask, channel_axis)
+
+
+def hsv_features(
+    image: ArrayLike, *, mask: ArrayLike | None = None, channel_axis: int = -1
+) -> Stack:
+    """Saturation times the cosine and the sine of hue, then 0.4 times value.
+
+    Reds on either side of hue 0 stay close, and shading counts little. Shapes are as in
+    `rgb_features`.
+    """
+    return _of_array(hsv_block, image, mask, channel_axis)
+
+
+def lab_features(
+    image: ArrayLike, *, mask: ArrayLike | None = None, channel_axis: int = -1
+) -> Stack:
+    """CIELAB under D65, with lightness from 0 to 100. Shapes are as in `rgb_features`."""
+    return _of_array(lab_block, image, mask, channel_axis)
 
 
 def rgb_block(rgb: Stack) -> Stack:
@@ -11,15 +59,76 @@ def rgb_block(rgb: Stack) -> Stack:
 
 
 def hsv_block(rgb: Stack) -> Stack:
-    """Saturation times the cosine and sine of hue, then value at a lower weight."""
-    from skimage.color import rgb2hsv
-
-    hue, saturation, value = rgb2hsv(rgb, channel_axis=0)
-    angle = 2 * np.pi * hue
-    return np.stack([saturation * np.cos(angle), saturation * np.sin(angle), 0.4 * value])
+    return _converted(_hsv, rgb)
 
 
 def lab_block(rgb: Stack) -> Stack:
-    from skimage.color import rgb2lab
+    return _converted(_lab, rgb)
 
-    return rgb2lab(rgb, channel_axis=0)
+
+def unit_colours(stack: Stack) -> Stack:
+    """A public function's (3, z, y, x) colours, from 0 to 1."""
+    if len(stack) != 3:
+        raise InputError(f"expected red, green and blue, got {len(stack)} channels")
+    top = float(stack.max())
+    return stack.clip(0) / f32(next((full for full in (1, 255, 4095, 65535) if top <= full), top))
+
+
+def _of_array(
+    block: Callable[[Stack], Stack], image: ArrayLike, mask: ArrayLike | None, channel_axis: int
+) -> Stack:
+    stack, grid = as_stack(image, mask, None, channel_axis)
+    return from_stack(block(unit_colours(stack)) * grid.mask, image, channel_axis)
+
+
+def _converted(convert: Callable[..., None], rgb: Stack) -> Stack:
+    rows = np.ascontiguousarray(rgb, f32).reshape(3, -1)
+    out = np.empty_like(rows)
+    map_ranges(
+        lambda start, stop: convert(*rows[:, start:stop], *out[:, start:stop]),
+        rows.shape[1],
+        _PIXELS_A_TASK,
+    )
+    return out.reshape(rgb.shape)
+
+
+@kernel
+def _hsv(red: Stack, green: Stack, blue: Stack, cosine: Stack, sine: Stack, value: Stack) -> None:
+    for i in range(len(red)):
+        r, g, b = red[i], green[i], blue[i]
+        top = max(r, max(g, b))
+        span = top - min(r, min(g, b))
+        # The hue lies within 60 degrees of the strongest primary's, where short series are exact.
+        rise = g - b if r == top else (b - r if g == top else r - g)
+        along = ONE if r == top else f32(-0.5)
+        across = ZERO if r == top else (f32(0.8660254) if g == top else f32(-0.8660254))
+        t = f32(np.pi / 3) * rise / max(span, f32(1e-12))
+        q = t * t
+        cos = ONE - q * (f32(1 / 2) - q * (f32(1 / 24) - q * (f32(1 / 720) - q * f32(1 / 40320))))
+        sin = t - t * q * (f32(1 / 6) - q * (f32(1 / 120) - q * f32(1 / 5040)))
+        saturation = span / max(top, f32(1e-12))
+        cosine[i] = saturation * (along * cos - across * sin)
+        sine[i] = saturation * (across * cos + along * sin)
+        value[i] = f32(_VALUE_WEIGHT) * top
+
+
+@scalar
+def _linear(x: f32) -> f32:
+    curved = power((max(x, ZERO) + f32(0.055)) / f32(1.055), f32(2.4))
+    return curved if x > f32(0.04045) else x / f32(12.92)
+
+
+@scalar
+def _compressed(x: f32) -> f32:
+    root = power(max(x, f32(0.008856)), f32(1 / 3))
+    return root if x > f32(0.008856) else f32(7.787) * x + f32(16 / 116)
+
+
+@kernel
+def _lab(red: Stack, green: Stack, blue: Stack, lightness: Stack, a: Stack, b: Stack) -> None:
+    for i in range(len(red)):
+        r, g, u = _linear(red[i]), _linear(green[i]), _linear(blue[i])
+        x = _compressed(_TO_XYZ[0, 0] * r + _TO_XYZ[0, 1] * g + _TO_XYZ[0, 2] * u)
+        y = _compressed(_TO_XYZ[1, 0] * r + _TO_XYZ[1, 1] * g + _TO_XYZ[1, 2] * u)
+        z = _compressed(_TO_XYZ[2, 0] * r + _TO_XYZ[2, 1] * g + _TO_XYZ[2, 2] * u)
+        lightness[i], a[i], b[i] = f32(116) * y - f32(16), f32(500) * (x - y), f32(200) * (y - z)

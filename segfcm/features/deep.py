@@ -1,0 +1,158 @@
+"""Patch features from DINOv2 (Oquab 2023), a vision transformer. They need the `deep` extra."""
+
+import hashlib
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from segfcm.config import Settings
+from segfcm.config.regions import DEEP_MODEL
+from segfcm.errors import InputError, needs_extra
+from segfcm.features.colour import unit_colours
+from segfcm.grid import Grid, as_stack
+from segfcm.parallel import thread_count
+from segfcm.progress import stage
+
+Stack = NDArray[np.float32]
+
+_PATCHES = 780
+_FEATURES_A_PIXEL = 32
+_KINDS = ("dinov2", "dinov2_with_registers")
+_IMAGENET_MEAN, _IMAGENET_STD = np.array(
+    [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32
+)[..., None, None]
+
+
+def deep_features(
+    image: ArrayLike,
+    model: str = DEEP_MODEL,
+    *,
+    mask: ArrayLike | None = None,
+    channel_axis: int | None = None,
+) -> Stack:
+    """32 DINOv2 features at each pixel: shape (32, [z,] y, x), and 0 outside `mask`.
+
+    `image` is grey, or sRGB along `channel_axis`; a volume is read slice by slice. `model` is a
+    name on the Hugging Face hub, or a folder. Features of different images can be compared.
+    """
+    stack, grid = as_stack(image, mask, None, channel_axis)
+    if len(stack) == 3:
+        stack = unit_colours(stack)
+    elif grid.count:
+        stack = (stack - stack[:, grid.mask].min()) / (np.ptp(stack[:, grid.mask]) or 1)
+    block = _at_pixels(stack, grid, len(stack) == 3, model)
+    return block if np.ndim(image) == 3 + (channel_axis is not None) else block[:, 0]
+
+
+def deep_block(stack: Stack, grid: Grid, colour: bool, settings: Settings) -> Stack:
+    """`deep_features` of (channel, z, y, x) values from 0 to 1."""
+    return _at_pixels(stack, grid, colour, settings.deep_model)
+
+
+def patch_features(picture: Stack, mask: NDArray[np.bool_], colour: bool, model: str) -> Stack:
+    """The unit-length token of each patch of (channel, y, x): shape (features, rows, columns)."""
+    if not colour and len(picture) > 1:
+        raise InputError(f"deep features need a colour or grey image, not {len(picture)} channels")
+    standard = np.ascontiguousarray((picture.clip(0, 1) - _IMAGENET_MEAN) / _IMAGENET_STD * mask)
+    return _tokens(_Picture(hashlib.sha256(standard).digest(), standard.shape, [standard]), model)
+
+
+def between_patches(patches: Stack, y: NDArray[Any], x: NDArray[Any]) -> Stack:
+    """Interpolate (n, rows, columns) at `y` and `x`, which are shares of the height and width."""
+    from scipy.ndimage import map_coordinates
+
+    places = np.broadcast_arrays(y * patches.shape[1] - 0.5, x * patches.shape[2] - 0.5)
+    return np.stack([map_coordinates(plane, places, order=1, mode="nearest") for plane in patches])
+
+
+def _at_pixels(stack: Stack, grid: Grid, colour: bool, model: str) -> Stack:
+    out = np.empty((_FEATURES_A_PIXEL, *grid.mask.shape), np.float32)
+    for z, mask in enumerate(grid.mask):
+        patches = patch_features(stack[:, z], mask, colour, model)
+        # Sums of tokens' entries keep distances roughly and, unlike PCA, suit every image.
+        groups = np.array_split(patches, _FEATURES_A_PIXEL)
+        out[:, z] = _resized(np.stack([group.sum(axis=0) for group in groups]), mask.shape)[0]
+    out *= grid.mask
+    return out
+
+
+@dataclass(frozen=True)
+class _Picture:
+    """A key for the cache. Its pixels are taken out on use, so the cache does not keep them."""
+
+    digest: bytes
+    shape: tuple[int, ...]
+    pixels: list[Stack] = field(compare=False)
+
+
+@lru_cache(maxsize=4)
+def _tokens(picture: _Picture, name: str) -> Stack:
+    network = _network(name)
+    import torch
+
+    stage("Computing deep features")
+    height, width = picture.shape[1:]
+    rows = int(np.clip(round((_PATCHES * height / width) ** 0.5), 1, _PATCHES))
+    columns, patch = round(_PATCHES / rows), network.config.patch_size
+    before = torch.get_num_threads()
+    torch.set_num_threads(thread_count())
+    try:
+        with torch.inference_mode():
+            pixels = _resized(picture.pixels.pop(), (rows * patch, columns * patch))
+            tokens = network(pixel_values=pixels).last_hidden_state[0, -rows * columns :].numpy()
+    finally:
+        torch.set_num_threads(before)
+    return (tokens / np.linalg.norm(tokens, axis=1, keepdims=True)).T.reshape(-1, rows, columns)
+
+
+def _resized(planes: Stack, shape: tuple[int, ...]) -> Any:
+    import torch
+
+    batch = torch.from_numpy(planes)[None]
+    return torch.nn.functional.interpolate(batch, shape, mode="bilinear", antialias=True)
+
+
+@lru_cache(maxsize=1)
+def _network(name: str) -> Any:
+    stage("Loading the deep model")
+    with needs_extra("deep", "Using deep features"):
+        import torch
+        from transformers import AutoConfig, AutoModel
+
+    try:
+        with _quiet_hub():
+            config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+            if config.model_type not in _KINDS:
+                raise ValueError(f"it is a {config.model_type} model")
+            network = AutoModel.from_pretrained(name, trust_remote_code=False, use_safetensors=True)
+    except Exception as error:  # The hub, the disk and the decoder each have their own errors.
+        cause = str(error).partition("\n")[0]
+        raise InputError(
+            f"the deep model {name} cannot be loaded ({cause}); check the connection, or give "
+            "--deep-model a DINOv2 model's name or a folder with its config.json and safetensors"
+        ) from error
+    return network.to(torch.float32).eval()
+
+
+@contextmanager
+def _quiet_hub() -> Iterator[None]:
+    from transformers.utils import logging as hub
+
+    loggers = [logging.getLogger(name) for name in ("transformers", "huggingface_hub")]
+    levels, bars = [logger.level for logger in loggers], hub.is_progress_bar_enabled()
+    for logger in loggers:
+        logger.setLevel(logging.ERROR)
+    hub.disable_progress_bar()
+    try:
+        yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+        if bars:
+            hub.enable_progress_bar()

@@ -1,0 +1,176 @@
+"""Superpixels, found on a copy of the image that is no larger than they need."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from segfcm.errors import InputError
+from segfcm.features.cells import Cells
+from segfcm.features.colour import lab_block, unit_colours
+from segfcm.features.scaling import pca_features
+from segfcm.features.slic import slic
+from segfcm.features.stencils import LocalMean
+from segfcm.features.upsampling import follow_edges
+from segfcm.grid import Grid, as_stack
+
+Stack = NDArray[np.float32]
+Labels = NDArray[np.int32]
+
+_LEAST_CELLS, _CELLS_A_SUPERPIXEL = 150_000, 64
+_CHROMA_GAIN = np.array([1, 2, 2], np.float32)[:, None, None, None]
+_MOST_INKS = 64
+
+
+def superpixels(
+    image: ArrayLike,
+    count: int = 1200,
+    *,
+    mask: ArrayLike | None = None,
+    channel_axis: int | None = None,
+) -> Labels:
+    """About `count` compact groups of like pixels, by SLIC: numbered from 1, and 0 outside `mask`.
+
+    `image` is (y, x), with any channels along `channel_axis`; three are read as sRGB.
+
+    >>> superpixels(np.repeat([[0] * 9 + [255] * 11], 10, axis=0), 2)[0, 7:11].tolist()
+    [1, 1, 2, 2]
+    """
+    return tile_array(image, count, mask, channel_axis).at_pixels() + 1
+
+
+def tile_array(
+    image: ArrayLike, count: int, mask: ArrayLike | None, channel_axis: int | None
+) -> "Superpixels":
+    """The superpixels of a public function's arguments."""
+    stack, grid = as_stack(image, mask, None, channel_axis)
+    if np.ndim(image) != 2 + (channel_axis is not None):
+        raise InputError(f"superpixels need a 2-D image, got {np.shape(image)}; check channel_axis")
+    if count < 1 or not grid.count:
+        raise InputError("superpixels need a count of 1 or more, and a pixel inside the mask")
+    colour = len(stack) == 3
+    if colour:
+        stack = unit_colours(stack)
+    else:
+        inside = stack[:, grid.mask]
+        low, span = inside.min(axis=1), np.ptp(inside, axis=1)
+        stack = ((stack.T - low) / np.where(span > 0, span, 1)).T * grid.mask
+    return Superpixels.of(Canvas(np.ascontiguousarray(stack), grid, colour, count), count)
+
+
+class Canvas:
+    """A 2-D image averaged in square cells, so that the work on it does not grow with its size."""
+
+    def __init__(self, stack: Stack, grid: Grid, colour: bool, superpixels: int) -> None:
+        wanted = max(_LEAST_CELLS, _CELLS_A_SUPERPIXEL * superpixels)
+        self.side = max(round((grid.mask.size / wanted) ** 0.5), 1)
+        self.cells = Cells(grid, np.array([1, self.side, self.side]))
+        self.full, self.colour, self.grid = stack, colour, self.cells.grid
+        self.mask = self.grid.mask[0]
+        self.values = stack if self.side == 1 else np.stack([self.cells.mean(c) for c in stack])
+
+    @cached_property
+    def sharp(self) -> Stack:
+        """(3, 1, y, x) in Lab units. Chroma counts double, since it changes less with the light."""
+        if self.colour:
+            return lab_block(self.values) * _CHROMA_GAIN
+        values = self.values.clip(-1, 2)
+        if len(values) > 1:
+            values = pca_features(values, 3, mask=self.grid.mask) / np.float32(len(values) ** 0.5)
+            values[0] += np.float32(0.5) * self.grid.mask
+        return np.pad(100 * values, [(0, 3 - len(values)), (0, 0), (0, 0), (0, 0)])
+
+    @cached_property
+    def soft(self) -> Stack:
+        """`sharp` after a Gaussian of one cell."""
+        blurred = LocalMean(Grid(self.grid.mask), 1)
+        return np.stack([blurred(channel) for channel in self.sharp])
+
+
+@dataclass(frozen=True, eq=False)
+class Superpixels:
+    """A canvas and its division."""
+
+    canvas: Canvas
+    labels: Labels
+    """Shape (y, x) of the canvas: from 0, and -1 outside the mask."""
+
+    @classmethod
+    def of(cls, canvas: Canvas, count: int) -> "Superpixels":
+        mask = canvas.mask
+        if canvas.grid.count <= 4 * count:
+            return cls(canvas, np.where(mask, mask.cumsum(dtype="i4").reshape(mask.shape) - 1, -1))
+        return cls(canvas, slic(canvas.soft[:, 0], mask, count))
+
+    @cached_property
+    def _bins(self) -> NDArray[np.intp]:
+        return self.labels.reshape(-1) + np.intp(1)
+
+    @cached_property
+    def sizes(self) -> NDArray[np.intp]:
+        """The number of cells in each superpixel."""
+        return np.bincount(self._bins)[1:]
+
+    def mean(self, block: NDArray[np.floating]) -> NDArray[np.float64]:
+        """The mean of (features, *canvas) in each superpixel: shape (features, superpixels)."""
+        return (
+            np.array([np.bincount(self._bins, row.reshape(-1))[1:] for row in block]) / self.sizes
+        )
+
+    @cached_property
+    def places(self) -> NDArray[np.float64]:
+        """Each centroid's y and x as shares of the height and width: shape (2, superpixels)."""
+        shape = self.labels.shape
+        return (self.mean(np.indices(shape, float)) + 0.5) / np.array(shape)[:, None]
+
+    def enlarge(self, values: Stack) -> Stack:
+        """`values`, (n, superpixels), at each pixel of the full image: shape (n, 1, y, x)."""
+        if self.canvas.side == 1:
+            return paint(values, self.labels)
+        return self._followed(values, blend=True)
+
+    def at_pixels(self) -> Labels:
+        """The superpixel of each pixel of the full image; -1 outside the mask."""
+        if self.canvas.side == 1:
+            return self.labels
+        numbers = np.arange(1, len(self.sizes) + 1, dtype=np.float32)
+        return self._followed(numbers[None], blend=False)[0, 0].astype(np.int32) - 1
+
+    def _followed(self, values: Stack, blend: bool) -> Stack:
+        canvas = self.canvas
+        image, mask = canvas.full[:, 0], canvas.cells.fine.mask[0]
+        colours = self.mean(canvas.values)
+        return follow_edges(values, self.labels, colours, canvas.side, image, mask, blend)[:, None]
+
+
+def paint(values: Stack, labels: NDArray[np.integer]) -> Stack:
+    """`values`, (n, pieces), on a (y, x) map of pieces: (n, 1, y, x), and 0 where the map is -1."""
+    return np.pad(values, [(0, 0), (0, 1)]).take(labels[None], axis=1)
+
+
+def inks(stack: Stack, grid: Grid) -> tuple[Stack, NDArray[np.int8]] | None:
+    """For a drawing, its few flat colours, (channel, inks), and a (y, x) map of them.
+
+    None for any other image. Superpixels would swallow a drawing's thin lines.
+    """
+    rows, inside = stack.reshape(len(stack), -1), grid.mask.reshape(-1)
+    mixing = np.sqrt(np.arange(2, 2 + len(rows)) * np.pi)  # One number stands for a colour.
+
+    def keys(index: NDArray[np.intp]) -> NDArray[np.float64]:
+        return sum(row[index] * factor for row, factor in zip(rows, mixing, strict=True))
+
+    probe = grid.sample[:: len(grid.sample) // 2048 + 1]
+    if len(np.unique(keys(probe))) > _MOST_INKS:
+        return None
+    changes = np.r_[True, (rows[:, 1:] != rows[:, :-1]).any(axis=0) | (inside[1:] != inside[:-1])]
+    starts = np.flatnonzero(changes)
+    drawn = starts[inside[starts]]
+    _, first, ink = np.unique(keys(drawn), return_index=True, return_inverse=True)
+    # Noise and dithering also have few values, but no runs of them.
+    if len(first) > _MOST_INKS or len(drawn) > max(grid.count / 3, _MOST_INKS, len(grid.mask[0])):
+        return None
+    runs = np.full(len(starts), -1, np.int8)
+    runs[inside[starts]] = ink
+    labels = runs.repeat(np.diff(starts, append=len(inside)))
+    return rows[:, drawn[first]], labels.reshape(grid.mask.shape[1:])

@@ -1,0 +1,151 @@
+"""A 2-D scene cut into pieces, each with one set of features: superpixels, or a drawing's inks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segfcm.config import Settings
+from segfcm.errors import InputError
+from segfcm.features import scaling
+from segfcm.features.blocks import feature_block, fit_projection
+from segfcm.features.cues import measure_cues
+from segfcm.features.superpixels import Canvas, Superpixels, inks, paint
+from segfcm.fcm.seeding import TooFewValuesError
+from segfcm.grid import Grid
+from segfcm.kernels import to_host
+from segfcm.partition import Projection
+from segfcm.pipeline.scene import Scene
+from segfcm.refine.graph import RegionGraph
+
+Floats = NDArray[np.float32]
+
+_COLOURS = {"intensity", "rgb", "hsv", "lab"}
+P = dict(plain=0.0, rich=0.8)
+
+
+@dataclass(frozen=True, eq=False)
+class Pieces:
+    """Arrays have one column a piece."""
+
+    areas: NDArray[np.float64]
+    """Shares of the mask."""
+    values: NDArray[Any]
+    """The mean of each channel."""
+    features: Floats
+    projection: Projection
+    seeds: NDArray[np.intp]
+    """The seed drawn on each piece, or 0."""
+    graph: RegionGraph | None
+    """None for a drawing, whose inks are not smoothed."""
+    enlarge: Callable[[Floats], Floats]
+    """From (n, pieces) to (n, 1, y, x)."""
+
+
+def cut(
+    scene: Scene, settings: Settings, seeds: NDArray[Any] | None, projection: Projection | None
+) -> Pieces:
+    """Divide the scene and describe each piece. `seeds` is a (y, x) map on the scene's grid."""
+    stack, names = to_host(scene.values), set(settings.features)
+    if not scene.colour:
+        settings = _without_lab(settings)
+    if drawing := inks(stack, scene.grid):
+        if drawing[0].shape[1] == 1 and projection is None:
+            raise TooFewValuesError(1, 2)
+        if seeds is None and names & _COLOURS and names <= {*_COLOURS, "position"}:
+            return _of_drawing(*drawing, scene.colour, settings, projection)
+    count = max(settings.superpixels, 0 if settings.clusters == "auto" else 4 * settings.clusters)
+    tiles = Superpixels.of(Canvas(stack, scene.grid, scene.colour, count), count)
+    tiles, marks = _split_at_seeds(tiles, seeds)
+    blocks = [_pooled(name, tiles, settings) for name in settings.features]
+    # Whitening compares neighbours, so it needs the pieces in their places.
+    step = int(tiles.sizes.mean() ** 0.5 / 2) + 1
+    layout = tiles.labels[::step, ::step] if settings.whiten else None
+    features, projection = _projected(
+        blocks, layout, len(stack), scene.colour, settings, projection
+    )
+    say = P["plain"] if names <= {*_COLOURS, "position"} else P["rich"]
+    graph = RegionGraph.of(*measure_cues(tiles), features=say * features, seeds=marks)
+    values = tiles.mean(tiles.canvas.values)
+    return Pieces(graph.areas, values, features, projection, marks, graph, tiles.enlarge)
+
+
+def _without_lab(settings: Settings) -> Settings:
+    """Where there is no colour, the channels themselves stand in for Lab."""
+    if "lab" not in settings.features:
+        return settings
+    names = dict.fromkeys("intensity" if name == "lab" else name for name in settings.features)
+    weights = {"intensity": settings.feature_weights.get("lab", 1), **settings.feature_weights}
+    return settings.model_copy(update={"features": tuple(names), "feature_weights": weights})
+
+
+def _of_drawing(
+    colours: Floats,
+    labels: NDArray[np.int8],
+    colour: bool,
+    settings: Settings,
+    projection: Projection | None,
+) -> Pieces:
+    count = colours.shape[1]
+    row = Canvas(colours[:, None, None], Grid(np.ones((1, 1, count), bool)), colour, count)
+    tiles = Superpixels.of(row, count)
+    blocks = [
+        np.full((2, count), 0.5) if name == "position" else _pooled(name, tiles, settings)
+        for name in settings.features
+    ]
+    features, projection = _projected(blocks, None, len(colours), colour, settings, projection)
+    sizes = np.bincount(labels[labels >= 0])
+    painted, unseeded = partial(paint, labels=labels), np.zeros(count, np.intp)
+    return Pieces(sizes / sizes.sum(), colours, features, projection, unseeded, None, painted)
+
+
+def _split_at_seeds(
+    tiles: Superpixels, seeds: NDArray[Any] | None
+) -> tuple[Superpixels, NDArray[np.intp]]:
+    """Make the part of a superpixel under a seed a piece of its own. Return each piece's seed."""
+    if seeds is None:
+        return tiles, np.zeros(len(tiles.sizes), np.intp)
+    labels, inside, (y, x) = tiles.labels.copy(), tiles.canvas.mask, np.nonzero(seeds > 0)
+    drawn = np.zeros(labels.shape, np.intp)
+    drawn[y // tiles.canvas.side, x // tiles.canvas.side] = seeds[y, x]
+    if len(np.setdiff1d(seeds[y, x], drawn)):
+        raise InputError("seeds of different labels lie too close together; draw longer strokes")
+    keys, labels[inside] = np.unique((drawn * labels.size + labels)[inside], return_inverse=True)
+    return Superpixels(tiles.canvas, labels), keys // labels.size
+
+
+def _pooled(name: str, tiles: Superpixels, settings: Settings) -> NDArray[Any]:
+    """The mean of one feature block in each superpixel."""
+    canvas = tiles.canvas
+    if name == "lab":
+        return tiles.mean(canvas.sharp)
+    if name == "position":
+        return tiles.places * np.divide(canvas.mask.shape, max(canvas.mask.shape))[:, None]
+    if name == "deep":
+        from segfcm.features.deep import between_patches, patch_features
+
+        picture = canvas.values[:, 0]
+        patches = patch_features(picture, canvas.mask, canvas.colour, settings.deep_model)
+        return between_patches(patches, *tiles.places)
+    return tiles.mean(feature_block(name, canvas.values, canvas.grid, canvas.colour, settings))
+
+
+def _projected(
+    blocks: list[NDArray[Any]],
+    layout: NDArray[np.int32] | None,
+    channels: int,
+    colour: bool,
+    settings: Settings,
+    projection: Projection | None,
+) -> tuple[Floats, Projection]:
+    """The blocks, each (n, pieces), in the space of the centres; and the map used."""
+    rows = [block.astype(np.float32) for block in blocks]
+    in_line = np.arange(rows[0].shape[1], dtype=np.int32)[None]
+    if projection is None:
+        layout = in_line if layout is None or (layout < 0).all() else layout
+        painted = [paint(block, layout) for block in rows]
+        projection = fit_projection(painted, Grid(layout[None] >= 0), settings, channels, colour, 2)
+    return scaling.project(rows, Grid(in_line[None] >= 0), projection)[:, 0, 0], projection
