@@ -22,6 +22,7 @@ from segfcm.preprocess.morphology import (
 
 # Hounsfield units. Fluid is near 5, brain 25 to 45 and fresh blood up to 90.
 _AIR, _GAS, _FAT, _BRIGHTEST_BRAIN, _DENSEST_BLOOD, _BONE = -1000, -300, -20, 55, 100, 160
+_SMALLEST = 10  # mm, the side of the least square or cube that counts as brain.
 
 
 @on_plane_or_volume
@@ -72,7 +73,7 @@ def _cavity(head: Head) -> Mask:
         against_bone = parts.contact(dilate(hu > _BONE, radius + 3, spacing), spacing)
         against_fat = parts.contact(dilate(fat, radius + 2, spacing), spacing)
         sizes = parts.sizes * ((against_bone > 0.65) & (against_fat < 0.15))
-        if sizes.max() > 0.3 * parts.sizes.max():
+        if sizes.max() > max(0.3 * parts.sizes.max(), _SMALLEST**hu.ndim / np.prod(spacing)):
             break
     else:
         no_brain()

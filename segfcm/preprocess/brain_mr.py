@@ -22,10 +22,12 @@ from segfcm.preprocess.morphology import (
     close,
     dilate,
     erode,
+    fill_holes,
     large_parts,
+    majority,
     spread,
 )
-from segfcm.preprocess.mr_seed import Seed, find_seed, relief
+from segfcm.preprocess.mr_seed import Seed, find_fat, find_seed, relief
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,12 @@ class _Contrast:
         low = self.dark_fluid + cut * (self.darker - self.dark_fluid)
         return (relative > low) & (relative < 1.8)
 
-    def fluid(self, relative: Values) -> Mask:
-        """Where intensity is that of fluid, among voxels that are not tissue."""
+    def fluid(self, relative: Values, depth: Values) -> Mask:
+        """Which of the voxels that are not tissue are fluid, and not bone."""
         if self.bright_fluid:
             return relative > self.brighter
+        if self.dark_fluid < 0.25:  # As black as bone: only its place can tell.
+            return depth > 0.35
         return (relative > 0.72 * self.dark_fluid) & (relative < self.darker)
 
 
@@ -72,9 +76,8 @@ def brain_mask_mr(
         return known & (array != 0)  # Stripped, then standardised to a mean of 0.
     image = array if known.all() else np.where(known, array, np.float32(floor))
     sample = sample.clip(floor, ceiling)
-    solid = air + 0.2 * (
-        np.quantile(sample[sample >= np.mean(sample) - 1e-6 * abs(ceiling)], 0.75) - air
-    )
+    subject = np.quantile(sample[sample >= min(sample.mean(), sample.max())], 0.75)
+    solid = air + 0.2 * (subject - air)
 
     head = find_head(image, spacing, solid, (floor, ceiling))
     head.values[...] = blur(head.values - floor, 0 if head.whole else 0.7, head.spacing)
@@ -84,6 +87,8 @@ def brain_mask_mr(
         # With neither skull nor empty surround, it is a picture of something else.
         return mask if border(mask).mean() < 0.5 else no_brain()
     mask = _edge(head, image, floor, *_cavity(head, seed))
+    if mask.ndim == 2:
+        mask = fill_holes(mask)
     return np.logical_and(mask, known, out=mask)
 
 
@@ -119,14 +124,13 @@ def _cavity(head: Head, seed: Seed) -> tuple[Mask, Mask, Values, _Contrast]:
 
 def _watershed(head: Head, seed: Seed, relative: Values, core: Mask, envelope: Mask) -> Mask:
     """What lies on the side of `core` of the darkest line between it and the skin or fat."""
-    spacing, bright = head.spacing, relative > 1.5
+    spacing = head.spacing
     outside = (seed.layer < 2) | ~dilate(core, 45, spacing)
-    if seed.bright_fluid:
+    if seed.bright_fluid:  # Fat cannot be told from fluid, so both are made shallow valleys.
         outside |= seed.layer < 3
-        relative = np.where(bright, np.float32(0.4), relative)
+        relative = np.where(relative > 1.5, np.float32(0.4), relative)
     else:
-        fat = spread(bright & ((seed.layer < 4) | (relative > 2)), bright, 20, spacing)
-        outside |= fat & ~dilate(envelope, 8, spacing)
+        outside |= find_fat(relative, 1.5, seed.layer, spacing) & ~dilate(envelope, 8, spacing)
     return flood(relief(relative, spacing), core & ~outside, outside)
 
 
@@ -148,10 +152,10 @@ def _edge(
     bulk = erode(tissue, 2, spacing)
     if not contrast.bright_fluid:
         local = head.values / local_mean(head.values, bulk, 8, spacing)
-        bulk &= local >= np.quantile(local[bulk], 0.15)
+        bulk &= local >= np.quantile(local[bulk], 0.15 if head.whole else 0.03)
     support = blur(large_parts(bulk, 0.005), 3, spacing)
     supported = support > 0.09
-    envelope = head.envelope(tissue & supported, 20) if head.whole else head.envelope(tissue, 12)
+    envelope = head.envelope(tissue & supported if head.whole else tissue, 12)
     basin = (envelope & cavity) | (erode(cavity, 3.5, spacing) & dilate(envelope, 5, spacing))
 
     def decide(
@@ -160,8 +164,8 @@ def _edge(
         relative = (blur(voxels, 0.4, head.voxel) - floor) / level
         solid = contrast.tissue(relative, 0.5)
         cortex = solid & (support > 0.09)
-        fluid = ~solid & ((contrast.fluid(relative) & (basin > 0.5)) | (depth > 0.8))
-        smooth = blur(cortex | fluid | (depth > 0.95), 1.2, head.voxel) > 0.5
+        fluid = ~solid & ((contrast.fluid(relative, depth) & (basin > 0.5)) | (depth > 0.75))
+        smooth = majority(cortex | fluid | (depth > 0.95), head.voxel)
         return smooth & (cortex | ~solid | (depth > 0.9))
 
     depth = blur(envelope, 2.5, spacing)

@@ -1,5 +1,6 @@
 """Coarse copies of an image, on which masks are found, and the way back to its own grid."""
 
+import math
 from collections.abc import Sequence
 from functools import wraps
 from typing import Any, Protocol
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from segfcm.errors import InputError
-from segfcm.preprocess.morphology import Mask, Spacing, shifts
+from segfcm.preprocess.morphology import Mask, Spacing
 
 Values = NDArray[np.float32]
 
@@ -85,16 +86,18 @@ def enlarge(array: NDArray[Any], blocks: Sequence[int], shape: Sequence[int]) ->
 
 def blur(array: NDArray[Any], sigma: float, spacing: Spacing) -> Values:
     """Nearly a Gaussian filter of `sigma` mm, from passes of three taps. For small widths."""
-    values = array.astype(np.float32)
+    values = array.astype(np.float32, order="C")
+    flow = np.empty_like(values)
+    flat, flat_flow = values.ravel(), flow.ravel()
     for axis, length in enumerate(spacing):
-        variance = (sigma / length) ** 2
-        passes = int(np.ceil(variance / 0.6 - 0.05))
-        lower, upper = next(shifts(axis))
+        variance, stride = (sigma / length) ** 2, math.prod(values.shape[axis + 1 :])
+        passes = math.ceil(variance / 0.6 - 0.05)
         for _ in range(passes):
-            flow = values[upper] - values[lower]
+            np.subtract(flat[stride:], flat[:-stride], out=flat_flow[:-stride])
+            flow.swapaxes(0, axis)[-1] = 0
             flow *= np.float32(variance / passes / 2)
-            values[lower] += flow
-            values[upper] -= flow
+            flat += flat_flow
+            flat[stride:] -= flat_flow[:-stride]
     return values
 
 

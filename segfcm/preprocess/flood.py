@@ -14,15 +14,28 @@ def flood(height: NDArray[np.uint8], inside: Mask, outside: Mask) -> Mask:
 
     The two meet in the valleys, and halfway across level ground. Height 0 is never entered.
     """
-    owner = (height == 0) * np.uint8(_WALL)
-    owner[outside] = _OUTSIDE
-    owner[inside] = _INSIDE
-    owner = np.ascontiguousarray(np.pad(owner, 1, constant_values=_WALL))
+    return _run(height, inside, outside)[0] == _INSIDE
+
+
+def passes(height: NDArray[np.uint8], source: Mask) -> NDArray[np.uint8]:
+    """The lowest height on the highest path from `source` to each voxel; 0 without a path."""
+    owner, reached = _run(height, source, np.zeros_like(source))
+    return reached * (owner == _INSIDE)
+
+
+def _run(
+    height: NDArray[np.uint8], inside: Mask, outside: Mask
+) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+    inner = (slice(1, -1),) * height.ndim
+    padded = np.zeros(np.add(height.shape, 2), np.uint8)
+    padded[inner] = height
+    owner = (padded == 0) * np.uint8(_WALL)
+    owner[inner][outside] = _OUTSIDE
+    owner[inner][inside] = _INSIDE
     steps = np.array([sign * stride for stride in owner.strides for sign in (-1, 1)])
     heads, tails = np.zeros((2, 256), np.int32)
-    links = np.zeros(owner.size, np.int32)
-    _flood(np.pad(height, 1).ravel(), owner.ravel(), steps, heads, tails, links)
-    return owner[(slice(1, -1),) * owner.ndim] == _INSIDE
+    _flood(padded.ravel(), owner.ravel(), steps, heads, tails, np.zeros(owner.size, np.int32))
+    return owner[inner], padded[inner]
 
 
 @kernel
@@ -53,6 +66,7 @@ def _flood(
             if owner[near] == _FREE:
                 owner[near] = owner[at]
                 queue = height[near] if height[near] < level else level
+                height[near] = queue
                 if heads[queue] == 0:
                     heads[queue] = near
                 else:

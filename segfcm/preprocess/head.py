@@ -82,7 +82,7 @@ class Head:
                 (start - first) * size : (stop - first) * size
             ]
 
-        map_ranges(work, len(self.values), 10 * margin if image.ndim == 3 else len(self.values))
+        map_ranges(work, len(self.values), 6 * margin if image.ndim == 3 else len(self.values))
         return mask
 
     def envelope(self, mask: Mask, radius: float) -> Mask:
@@ -122,7 +122,7 @@ def find_head(
     )
     extents = voxel * array.shape
     across = int(extents.argmin()) if array.ndim == 3 and extents.min() < _SLAB else None
-    blocks = block_sizes(voxel, 2.0 if array.ndim == 3 and across is None else 1.0)
+    blocks = block_sizes(voxel, 2.0 if array.ndim == 3 and across is None else 1.1)
     values = shrink(array[box], blocks).clip(*limits)
     if sorted(values.shape)[-2] < 16:
         no_brain()

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.preprocess.coarse import Values, blur, local_mean
-from segfcm.preprocess.flood import flood
+from segfcm.preprocess.flood import flood, passes
 from segfcm.preprocess.head import Head, no_brain
 from segfcm.preprocess.morphology import (
     Mask,
@@ -18,11 +18,14 @@ from segfcm.preprocess.morphology import (
     Spacing,
     between,
     close,
+    combine_neighbours,
     dilate,
     erode,
     large_parts,
-    shifts,
+    spread,
 )
+
+Layers = NDArray[np.uint8]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +34,7 @@ class Seed:
 
     core: Mask
     """Surely brain."""
-    layer: NDArray[np.uint8]
+    layer: Layers
     """The depth under the skin in layers of 4 mm: 0 in the air, then 1 to 5."""
     bright_fluid: bool
     """Whether CSF is brighter than the brain, as on T2."""
@@ -51,50 +54,51 @@ def find_seed(head: Head, solid: Mask) -> Seed:
     if not (inside & solid).any() or not (layer == 1).any():
         no_brain()
     shallow = (layer < 4) | head.cut()
-    sample = _sample_of_brain(head, inside & solid, layer > 2, shallow)
+    # Nerves and vessels lead into any volume, but in a slice bone shelters the brain.
+    shelter = np.ones_like(head.values) if head.whole else _shelter(head, layer)
+    sample = _sample_of_brain(head, inside & solid, layer > 2, shallow, shelter)
     relative = head.values / local_mean(head.values, sample, 18, spacing)
 
-    bright, radius = relative > 1.35, 3 if head.whole else 2.5
-    parts = Parts(erode((relative > 0.68) & ~bright, radius, spacing) & (layer > 2))
-    if not (main := parts.sum(sample).argmax()):
+    radius = 3 if head.whole else 2.5
+    parts = Parts(erode((relative > 0.68) & (relative < 1.35), radius, spacing) & (layer > 2))
+    overlap = parts.sum(sample)
+    if not overlap.any():
         no_brain()
-    chosen = np.arange(parts.sizes.size) == main
-    body = parts.select(chosen)
-    around = relative[dilate(close(body, 12, spacing), radius + 1.5, spacing)]
+    core = parts.select(overlap == overlap.max())
+    around = relative[dilate(close(core, 12, spacing), radius + 1.5, spacing)]
     middle = np.median(around)
-    bright_fluid = np.mean(around > 1.5 * middle) > np.mean(around < 0.6 * middle) + 0.005
+    bright_fluid = bool(np.mean(around > 1.5 * middle) > np.mean(around < 0.6 * middle) + 0.005)
 
-    # A slice can cut the brain into islands. Muscle differs in lying against fat, skin or the neck.
-    foreign = shallow if bright_fluid else shallow | dilate(bright, radius + 2, spacing)
-    share, level = parts.sizes / parts.sizes[main], parts.mean(relative)
-    chosen |= (
-        (share > np.where(parts.sum(head.cut()), 0.4, 0.03))
-        & (parts.contact(foreign, spacing) < 0.2)
-        & (level > 0.8 * level[main])
-    )
-    core = parts.select(chosen)
+    islands = False if head.whole else _islands(head, core, layer, shelter, bright_fluid)
     if not bright_fluid:  # What has crept in from outside is no brighter than cortex.
-        core &= relative >= np.quantile(relative[core], 0.2)
-    core = large_parts(core & (layer > 3), 0.01)
-    # Stripping clears the air as well. Uncleared scans need stronger evidence, which T2 cannot give.
-    cleared = np.count_nonzero(head.values[layer == 0]) < 0.6 * np.count_nonzero(layer == 0)
+        core = large_parts(core & (relative >= np.quantile(relative[core], 0.2)), 0.01)
+    core = (core | islands) & (layer > 3)
+    # Stripping clears the air too. Without that it takes more evidence, which T2 cannot give.
+    air = head.values[layer == 0]
+    cleared = np.count_nonzero(air > 0.005 * np.median(head.values[sample])) < 0.6 * air.size
     most = 0.85 if cleared else np.inf if bright_fluid else 1.1
-    return Seed(
-        core, layer, bool(bright_fluid), _skull_brightness(head, core, relative, layer) > most
-    )
+    stripped = _skull_brightness(head, core, relative, layer) > most
+    return Seed(core, layer, bright_fluid, stripped)
 
 
-def _sample_of_brain(head: Head, inner: Mask, deep: Mask, shallow: Mask) -> Mask:
+def _shelter(head: Head, layer: Layers) -> Values:
+    """How much darker than a voxel the brightest way from the skin to it gets, from 0 to 1."""
+    smooth = blur(head.values, 1.5, head.spacing)
+    height = (smooth * (100 / np.quantile(smooth[layer > 0], 0.9))).clip(1, 255).astype(np.uint8)
+    ways = combine_neighbours(height, np.minimum, range(height.ndim))
+    return 1 - passes(ways, layer < 3) / height.astype(np.float32)
+
+
+def _sample_of_brain(head: Head, inner: Mask, deep: Mask, shallow: Mask, shelter: Values) -> Mask:
     """The brightest of the large, deep bodies of even intensity: as a rule, white matter."""
-    spacing = head.spacing
-    values = head.values / local_mean(head.values, inner, 25, spacing) ** 0.1
+    values, spacing = head.values, head.spacing
     levels = np.quantile(values[inner], [0.25, 0.5, 0.7, 0.88])
     bodies, scores, exposure = [], np.zeros(len(levels)), np.zeros(len(levels))
     for index, level in enumerate(levels):
         even = (values > 0.78 * level) & (values < 1.15 * level)
         parts = Parts(erode(even, 3 if head.whole else 1.2, spacing) & deep)
         contact = parts.contact(shallow, spacing)
-        merit = parts.sum(inner) * (1 - contact) ** 3
+        merit = parts.sum(inner) * (1 - contact) ** 3 * (0.05 + parts.mean(shelter))
         scores[index], exposure[index] = merit.max(), contact[merit.argmax()]
         bodies.append(parts.select(merit == merit.max()))
     best = scores.argmax()
@@ -106,20 +110,48 @@ def _sample_of_brain(head: Head, inner: Mask, deep: Mask, shallow: Mask) -> Mask
     return bodies[np.flatnonzero(fit)[-1]]
 
 
-def _skull_brightness(head: Head, core: Mask, relative: Values, layer: NDArray[np.uint8]) -> float:
+def _islands(head: Head, body: Mask, layer: Layers, shelter: Values, bright_fluid: bool) -> Mask:
+    """The parts of the brain that a slice cuts off from its main `body`.
+
+    Muscle differs: it lies against fat, the skin or the neck, and no bone shelters it.
+    """
+    spacing = head.spacing
+    relative = head.values / local_mean(head.values, body, 24, spacing)
+    fat = dilate(find_fat(relative, 1.3, layer, spacing), 4.5, spacing) & (not bright_fluid)
+    near, least = dilate(body, 35, spacing), 0.55 * shelter[body].mean()
+    islands = np.zeros_like(body)
+    for low in (0.42, 0.7):  # A pole of cortex alone, then what only a higher level sets free.
+        parts = Parts(erode((relative > low) & (relative < 1.3), 2.5, spacing) & (layer > 2))
+        share, sheltered = (parts.sizes / np.count_nonzero(body)).clip(0, 1), parts.mean(shelter)
+        white = (parts.mean(relative > 0.85) > 0.25) & ((sheltered > least) | bright_fluid)
+        grey = (parts.mean(relative > 0.6) > 0.25) & (sheltered > max(least, 0.55))
+        # The other hemisphere is forgiven more contact than a crumb is.
+        islands |= parts.select(
+            (white | grey)
+            & (share > np.where(parts.sum(head.cut()), 0.4, 0.03))
+            & (parts.contact(fat, spacing) < 0.05 + 0.1 * share)
+            & (parts.contact(layer < 4, spacing) < 0.03 + 0.25 * share)
+            & (parts.sum(near) > 0)
+            & (parts.mean(body) < 0.3)
+        )
+    return islands & (relative > 0.7)
+
+
+def find_fat(relative: Values, level: float, layer: Layers, spacing: Spacing) -> Mask:
+    """What exceeds `level` and joins the scalp or something brighter than any white matter."""
+    bright = relative > level
+    return spread(bright & ((layer < 4) | (relative > 1.33 * level)), bright, 20, spacing)
+
+
+def _skull_brightness(head: Head, core: Mask, relative: Values, layer: Layers) -> float:
     """The darkest line between `core` and the surface: about 0.3 for a skull, 1.3 without."""
     inside = close(flood(relief(relative, head.spacing), core, layer < 2), 6, head.spacing)
     line = inside & ~erode(inside, max(2, min(head.spacing)), head.spacing)
     if not line.any():
         no_brain()
-    darkest = relative.copy()
-    for axis in range(relative.ndim):
-        before = darkest.copy()
-        for here, there in shifts(axis):
-            np.minimum(darkest[here], before[there], out=darkest[here])
-    return float(
-        np.median(darkest[line]) / np.clip(0.7 * np.median(relative[layer == 1]), 0.24, 0.4)
-    )
+    darkest = combine_neighbours(relative, np.minimum, range(relative.ndim))
+    surface = np.clip(0.7 * np.median(relative[layer == 1]), 0.24, 0.4)
+    return float(np.median(darkest[line]) / surface)
 
 
 def relief(relative: Values, spacing: Spacing) -> NDArray[np.uint8]:
