@@ -10,12 +10,14 @@ import signal
 import subprocess
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from itertools import islice
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
@@ -159,6 +161,8 @@ def serve() -> None:
         except MemoryError:
             outcome = InputError("out of memory; run again with fewer --workers, or use a mask")
         except Exception as error:
-            outcome = InputError(f"unexpected {type(error).__name__}: {error}")
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            place = f"{Path(frame.filename).name}:{frame.lineno}"
+            outcome = InputError(f"unexpected {type(error).__name__} in {place}: {error}")
         pickle.dump(outcome, answers)
         answers.flush()

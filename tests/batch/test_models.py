@@ -1,0 +1,127 @@
+"""Model files, and one model for a cohort."""
+
+import json
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pytest
+
+from segfcm import InputError, SettingsError, batch, read, segment
+from segfcm.api.models import save_model
+
+pytestmark = pytest.mark.usefixtures("tasks")
+
+FORMAT_1 = Path(__file__).with_name("model-format-1.json")
+SAMPLES = Path(__file__).parents[2] / "sample_data"
+
+
+def scan(path, widths, levels=(30, 70, 100), gain=1.0, air=None):
+    """Write slabs of these widths and levels, and return their labels."""
+    truth = np.broadcast_to(np.repeat([1, 2, 3], widths), (8, 20, sum(widths)))
+    noise = np.random.default_rng(sum(widths)).normal(0, 2, truth.shape)
+    values = (np.take(levels, truth - 1) + noise) * gain
+    if air:
+        values[0, 0, 0] = air
+    path.parent.mkdir(exist_ok=True)
+    nibabel.save(nibabel.Nifti1Image(values.T.astype(np.float32), np.eye(4)), path)
+    return truth
+
+
+def agreement(out, truths):
+    return min((read(out / name / "labels.nii.gz").array == truths[name]).mean() for name in truths)
+
+
+@pytest.mark.parametrize("teacher", [{"cohort": True}, {"fit_on": "a.nii"}])
+def test_mr_scans_of_any_gain_get_the_same_tissues(tmp_path, out, teacher):
+    subjects = {
+        "a.nii": ((10, 15, 15), 1),
+        "atrophy.nii": ((25, 10, 6), 0.01),
+        "bright.nii": ((4, 10, 28), 37),
+        "no_fluid.nii": ((0, 20, 23), 2.5),
+        "no_white.nii": ((20, 24, 0), 0.6),
+    }
+    folder = tmp_path / "in"
+    truths = {name: scan(folder / name, w, gain=gain) for name, (w, gain) in subjects.items()}
+    rows = batch.run(folder, out, clusters=3, **teacher)
+    assert agreement(out, truths) > 0.995
+    gains = [gain for _, gain in subjects.values()]
+    assert [row["center_2"] / 70 for row in rows] == pytest.approx(gains, rel=0.03)
+
+
+def test_ct_keeps_its_absolute_scale(tmp_path, out):
+    shares = {"a.nii": (10, 15, 15), "b.nii": (0, 41, 0), "c.nii": (20, 22, 0), "d.nii": (0, 9, 34)}
+    folder, levels = tmp_path / "in", (20, 40, 80)  # In equal ratios, which no gain tells apart.
+    truths = {name: scan(folder / name, w, levels, air=-1000) for name, w in shares.items()}
+    rows = batch.run(folder, out, clusters=3, cohort=True, mask="none")
+    assert agreement(out, truths) > 0.995
+    assert len({row["center_2"] for row in rows}) == 1
+
+
+def test_a_cohort_learns_from_every_case_and_resumes(tmp_path, out, picture, tasks):
+    folder = tmp_path / "in"
+    picture(folder / "a.png", 1, (40, 120))
+    picture(folder / "b.png", 2, (120, 200))
+    (folder / "0.png").write_text("damaged")
+    _, first, second = batch.run(folder, out, clusters=3, cohort=True)
+    counts = [[row[f"count_{label}"] for label in (1, 2, 3)] for row in (first, second)]
+    assert counts == [[1080, 1080, 0], [0, 1080, 1080]]
+    tasks.clear()
+    batch.run(folder, out, clusters=3, cohort=True)
+    assert [case.name for case, *_ in tasks] == ["0.png"]
+    picture(folder / "b.png", 2, (120, 230))
+    assert batch.run(folder, out, clusters=3, cohort=True)[1]["center_3"] > 225
+
+
+def test_a_saved_model_brings_its_settings(tmp_path):
+    fitted = segment(SAMPLES / "phantom.nii.gz", clusters=3, denoise="median", m=1.6)
+    path = save_model(tmp_path / "model.json", fitted.model, fitted.settings)
+    applied = segment(SAMPLES / "phantom.nii.gz", model=path)
+    assert (applied.settings.denoise, applied.settings.m) == ("median", 1.6)
+    assert (applied.labels == fitted.labels).mean() > 0.999
+    with pytest.raises(InputError, match="is a CT"):
+        segment(SAMPLES / "head_ct.dcm", model=path)
+    (other := tmp_path / "notes.json").write_text("{}")
+    with pytest.raises(InputError, match="is no model"):
+        save_model(other, fitted.model, fitted.settings)
+
+
+def test_a_changed_model_file_redoes_the_batch(folder, out, tmp_path):
+    table, path = json.loads(FORMAT_1.read_text()), tmp_path / "model.json"
+    for offset in (40, 50):
+        path.write_text(json.dumps(table | {"offset": [offset]}))
+        assert batch.run(folder, out, model=path)[0]["center_1"] == offset
+
+
+def test_format_1_is_read():
+    result = segment(np.array([[45, 110, 130, 190]]), model=FORMAT_1)
+    assert result.labels.tolist() == [[1, 2, 2, 3]]
+    assert result.centers.ravel().tolist() == [40, 120, 200]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"denoise": "median"}, {"features": ["glcm"]}, {"clusters": 4}, {"preset": "brain-mr"}],
+)
+def test_settings_at_odds_with_a_model_are_named(folder, out, setting):
+    with pytest.raises(SettingsError, match=f"fitted with {next(iter(setting))} = "):
+        batch.run(folder, out, model=FORMAT_1, **setting)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"format": 2}, "has model format 2"),
+        ({"kind": "other"}, "is no whole segfcm model"),
+        ({"centers": [[0.0, 1.0], [1.0, 2.0]]}, "sizes of its arrays"),
+        ({"centers": [[0.0], [float("nan")]]}, "centers .*finite"),
+        ({"scale": [0]}, "scale"),
+        ({"settings": {"preset": "scan", "denoise": "other"}}, "denoise cannot be"),
+    ],
+)
+def test_a_bad_model_is_refused(tmp_path, change, cause):
+    (path := tmp_path / "model.json").write_text(
+        json.dumps(json.loads(FORMAT_1.read_text()) | change)
+    )
+    with pytest.raises(InputError, match=rf"model\.json: .*{cause}"):
+        segment(np.eye(4), model=path)
