@@ -4,7 +4,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from segfcm.errors import InputError
 from segfcm.view.drawing import COLOURS
 from segfcm.view.slicer import Slicer
 from segfcm.view.window import sample_index, usual_ends
@@ -52,8 +51,6 @@ def histogram(ax: Axes, slicer: Slicer) -> None:
 def convergence(ax: Axes, slicer: Slicer) -> None:
     """The objective at each iteration."""
     record = slicer.result.record
-    if not record.objectives:
-        raise InputError("a given model was applied, so there was no fit to plot")
     ax.plot(range(1, record.iterations + 1), record.objectives, ".-", color=COLOURS[1])
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.ticklabel_format(useOffset=False)
@@ -65,8 +62,6 @@ def convergence(ax: Axes, slicer: Slicer) -> None:
 def counts(ax: Axes, slicer: Slicer) -> None:
     """The score of each number of clusters that was tried."""
     scores, chosen = slicer.result.record.count_scores, len(slicer.result.centers)
-    if not scores:
-        raise InputError("the number of clusters was given; use clusters='auto' to compare counts")
     ax.plot(list(scores), list(scores.values()), ".-", color=COLOURS[1])
     ax.axvline(chosen, color="0.25", linewidth=1, linestyle="--")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

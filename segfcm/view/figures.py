@@ -67,6 +67,10 @@ def plot(
     """
     if kind not in KINDS:
         raise InputError(f"unknown kind of plot {kind!r}; choose from {', '.join(KINDS)}")
+    if kind == "convergence" and not result.record.objectives:
+        raise InputError("a given model was applied, so there was no fit to plot")
+    if kind == "counts" and not result.record.count_scores:
+        raise InputError("the number of clusters was given; use clusters='auto' to compare counts")
     slicer = Slicer(result, window, channel)
     if kind in _CHARTS:
         axes = _axes(ax, [_CHART_ASPECT])
@@ -79,11 +83,12 @@ def plot(
         return _memberships(cuts[0], ax, clusters, legend)
     if plane is None and index is None and (ax is None or np.size(ax) > 1):
         cuts = [choose_slice(slicer, each.name, None, opacity) for each in slicer.planes]
+    maps = _map_slices(cuts, kind, values) if kind in _MAPS else []
     heights = np.array([cut.plane.size(cut.scale)[1] for cut in cuts])
     fills = heights / heights.max()
     axes = _axes(ax, [cut.aspect * fill for cut, fill in zip(cuts, fills, strict=True)])
-    if kind in _MAPS:
-        _map(cuts, axes, kind, values, legend)
+    if maps:
+        _map(cuts, axes, maps, values if isinstance(values, str) else kind, legend)
     else:
         for cut, each in zip(cuts, axes, strict=True):
             _PICTURES[kind](cut, each)
@@ -160,15 +165,10 @@ def _legend(cut: Slice, axes: NDArray[Any], own_figure: bool) -> None:
         axes[len(axes) // 2].legend(handles=handles, ncols=columns, **place, **style)
 
 
-def _map(cuts: list[Slice], axes: NDArray[Any], kind: str, values: Any, legend: bool) -> None:
-    slicer = cuts[0].slicer
-    result, label = slicer.result, values if isinstance(values, str) else kind
-    if kind == "uncertainty":
-        slices = [result.uncertainty(cut.where) for cut in cuts]
-    else:
-        whole = _whole_map(slicer, kind, values)
-        slices = [whole[cut.where] for cut in cuts]
-    colours, ends = _SPOTS if kind == "misfit" else _RAMP, (0.0, 1.0)
+def _map(
+    cuts: list[Slice], axes: NDArray[Any], slices: list[NDArray[Any]], label: str, legend: bool
+) -> None:
+    colours, ends = _SPOTS if label == "misfit" else _RAMP, (0.0, 1.0)
     inside = np.concatenate([s[cut.labels > 0] for s, cut in zip(slices, cuts, strict=True)])
     if label == "regions":
         slices = [each % 15 for each in slices]
@@ -176,28 +176,30 @@ def _map(cuts: list[Slice], axes: NDArray[Any], kind: str, values: Any, legend: 
     elif (inside < -1e-4).any() or (inside > 1 + 1e-4).any():
         ends = tuple(usual_ends(inside.astype(float)))
     for cut, each, drawn in zip(cuts, axes, slices, strict=True):
-        if kind == "misfit":  # It is mostly 0, and a few spots mean nothing without the anatomy.
+        if label == "misfit":  # It is mostly 0, and a few spots mean nothing without the anatomy.
             cut.overlay(each, opacity=0)
         artist = cut.field(each, drawn, colours, ends)
     if legend:
         _colour_bar(artist, axes[-1], "" if label == "map" else label.replace("_", " "))
 
 
-def _whole_map(slicer: Slicer, kind: str, values: Any) -> NDArray[Any]:
-    result = slicer.result
+def _map_slices(cuts: list[Slice], kind: str, values: Any) -> list[NDArray[Any]]:
+    slicer, result = cuts[0].slicer, cuts[0].slicer.result
+    if kind == "uncertainty":
+        return [result.uncertainty(cut.where) for cut in cuts]
     if kind == "misfit":
         channel_axis = -1 if result.image.channels > 1 else None
-        return misfit(result.image.array, result.memberships, channel_axis=channel_axis)
-    if isinstance(values, str) and values in result.maps:
-        whole = result.maps[values]
-        return whole if whole.ndim == result.labels.ndim else whole[..., slicer.channel or 0]
+        values = misfit(result.image.array, result.memberships, channel_axis=channel_axis)
+    elif isinstance(values, str) and values in result.maps:
+        values = result.maps[values]
+        values = values if values.ndim == result.labels.ndim else values[..., slicer.channel or 0]
     if np.shape(values) != result.labels.shape:
         names = ", ".join(result.maps) or "it has none"
         raise InputError(
             f"values must be an array of shape {result.labels.shape}, "
             f"or the name of one of the result's maps ({names})"
         )
-    return np.asarray(values)
+    return [np.asarray(values)[cut.where] for cut in cuts]
 
 
 def _memberships(cut: Slice, ax: Any, labels: Sequence[int] | None, legend: bool) -> NDArray[Any]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from segfcm.config import Settings
+from segfcm.config.regions import DEEP_MODEL
 from segfcm.config.resolve import with_paths
 
 HIDDEN = "(file)"
@@ -12,15 +13,17 @@ HIDDEN = "(file)"
 # A name may hold spaces and commas, so each pattern takes too much rather than too little.
 _WITHIN = r"(?:(?!: |; | /| [A-Z]:\\).)"  # one character of the same clause and the same path
 _ENDING = r"\.(?:[A-Za-z]\w{1,5}|\d+\.\d+\.\d+)\b[^\s:;,)]*"
+_CLAUSE = r"(?= (?:is|has|holds|does|needs|cannot|was) |[:;] |$)"
 _PATTERNS = (
     # Where the readers name a bare file, which may have no ending.
-    r"(?<=its file ).+(?= is damaged)",
+    rf"(?<=its file ).+?{_CLAUSE}",
+    r"(?<=\().+(?= holds fewer)",
     rf"(?:^|(?<=: ))(?!its file |the model ){_WITHIN}+(?= is damaged)",
     r"(?<=its data file ).+(?=; put)",
     r"(?<=\d \().+(?=\), where others)",
     # A path before a colon, a path in a sentence, and a name with an ending.
     rf"^{_WITHIN}*[/\\]{_WITHIN}*(?=: )",
-    rf"[^\s(]*[/\\](?:{_WITHIN}*[/\\])?.*?(?:{_ENDING}|(?= is | has | holds | does |[:;] |$))",
+    rf"[^\s(]*[/\\](?:{_WITHIN}*[/\\])?.*?(?:{_ENDING}|{_CLAUSE})",
     rf"[^\s(]*\w{_ENDING}",
 )
 _NAMES = re.compile("|".join(_PATTERNS), re.DOTALL)
@@ -38,4 +41,6 @@ def shown_settings(settings: Settings) -> dict[str, Any]:
     shown = with_paths(settings.recorded(), lambda name: HIDDEN)
     if shown["series"] is not None and not str(shown["series"]).isdigit():
         shown["series"] = "(chosen)"
+    if shown["deep_model"] != DEEP_MODEL:
+        shown["deep_model"] = HIDDEN
     return shown
