@@ -1,9 +1,6 @@
 """Fuzzy c-means as a scikit-learn estimator."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import replace
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -16,15 +13,14 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
+from sklearn.utils import ClassifierTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from segfcm.errors import InputError, SettingsError
+from segfcm.errors import InputError
 from segfcm.fcm import fitting, robust, search
+from segfcm.fcm.parameters import checked_options, checked_weights, given_centers
 from segfcm.fcm.samples import Centers, Floats, Samples
-from segfcm.fcm.seeding import RULES
-from segfcm.fcm.solver import Fit
 from segfcm.fcm.table import Scaling, Table
 from segfcm.fcm.thinning import draw
 from segfcm.kernels import to_host
@@ -85,7 +81,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def __init__(
         self,
-        n_clusters: int | str = 3,
+        n_clusters: int | str = 2,
         *,
         m: float | str = "auto",
         init: str | ArrayLike = "k-means++",
@@ -107,7 +103,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def fit(self, X: Table, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows of `X`. A row of weight 2 counts as two rows."""
         table = self._checked(X, reset=True)
-        return self._fit(table, _weights(sample_weight, table), None)
+        return self._fit(table, checked_weights(sample_weight, table.shape[0]), None)
 
     def partial_fit(self, X: Table, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Add a batch of a stream, in bounded memory. `labels_` are the batch's.
@@ -117,7 +113,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         """
         first = not hasattr(self, "cluster_centers_")
         table = self._checked(X, reset=first)
-        count, weights = table.shape[0], _weights(sample_weight, table)
+        count, weights = table.shape[0], checked_weights(sample_weight, table.shape[0])
         weights = np.ones(count) if weights is None else weights
         if not first:
             rows, amounts = self._memory
@@ -135,7 +131,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def predict(self, X: Table) -> NDArray[np.int32]:
         """The cluster of greatest membership, shape (n_samples,)."""
         with limit_threads(self.threads):
-            return _assigned(self._samples(X), self._fitted)[0]
+            return search.labelled(self._samples(X), self._fitted)[0]
 
     def predict_proba(self, X: Table) -> Floats:
         """Memberships, shape (n_samples, n_clusters_). Each row sums to 1."""
@@ -151,7 +147,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         """The negated objective on `X`, so that more is better."""
         with limit_threads(self.threads):
             samples = self._samples(X)
-            samples, unit = _weighted(samples, _weights(sample_weight, samples.data.T))
+            samples, unit = _weighted(samples, checked_weights(sample_weight, len(samples)))
             return -search.assign(samples, self._fitted)[1] * unit * self._squared_unit
 
     @available_if(lambda self: self.robust)
@@ -164,18 +160,20 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self.metric != "mahalanobis"
+        # scikit-learn reads the width of `predict_proba` from this tag, for any estimator.
+        tags.classifier_tags = ClassifierTags(multi_class=self.n_clusters != 2)
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "cluster_centers_")
 
     def _fit(self, table: Table, weights: Weights | None, earlier: Centers | None) -> Self:
-        options = _options(self)
+        options = checked_options(self)
         least = 2 if isinstance(self.n_clusters, str) else self.n_clusters
         if table.shape[0] < least:
             raise InputError(f"n_samples={table.shape[0]} is too few for {least} clusters")
         scaling = Scaling.of(table, centred=self.metric != "cosine")
-        start = _given_centers(self, scaling)
+        start = given_centers(self, scaling)
         with limit_threads(self.threads):
             m = 2.0 if isinstance(self.m, str) else float(self.m)
             samples = fitting.measured(scaling.samples(table, m, self.device), options)
@@ -190,7 +188,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
                 centers = centers * scaling.scale + scaling.offset
             order = np.arange(len(centers)) if start is not None else _order(centers, earlier)
             self._fitted = fitted = fitted.reordered(order)
-            self.labels_, mass, objective = _assigned(samples, fitted)
+            self.labels_, mass, objective = search.labelled(samples, fitted)
             if fitted.reach is not None:
                 distances = search.distances(samples, fitted)
                 self.outlier_scores_ = robust.outlier_scores(distances, fitted.reach)
@@ -238,84 +236,12 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             return search.distances(self._samples(X), self._fitted)
 
 
-def _whole(least: int) -> Callable[[Any], bool]:
-    return lambda value: isinstance(value, Integral) and int(value) >= least
-
-
-_ALLOWED: dict[str, tuple[tuple[Any, ...], Callable[[Any], bool], str]] = {
-    "n_clusters": (("auto",), _whole(1), "a whole number from 1"),
-    "m": (("auto",), lambda m: isinstance(m, Real) and 1 < float(m) <= 10, "above 1, 10 at most"),
-    "init": (tuple(RULES), lambda init: np.ndim(init) == 2, "an array of centres"),
-    "n_init": ((), _whole(1), "a whole number from 1"),
-    "metric": (("euclidean", "cosine", "mahalanobis"), lambda _: False, ""),
-    "robust": ((), lambda flag: isinstance(flag, bool | np.bool_), "True or False"),
-    "tol": ((), lambda tol: isinstance(tol, Real) and float(tol) >= 0, "0 or more"),
-    "max_iter": ((), _whole(1), "a whole number from 1"),
-    "max_clusters": ((), _whole(2), "a whole number from 2"),
-    "device": (("cpu", "cuda"), lambda _: False, ""),
-    "threads": ((), lambda threads: threads is None or _whole(1)(threads), "None, or 1 or more"),
-}
-
-
-def _options(model: FuzzyCMeans) -> fitting.Options:
-    """The estimator's parameters, checked."""
-    for name, (words, accepts, meaning) in _ALLOWED.items():
-        value = getattr(model, name)
-        if not (value in words if isinstance(value, str) else accepts(value)):
-            choices = " or ".join(filter(None, [*map(repr, words), meaning]))
-            raise SettingsError(f"{name} cannot be {value!r}: it should be {choices}")
-    seed = model.random_state
-    return fitting.Options(
-        tol=model.tol,
-        max_iter=model.max_iter,
-        init=model.init if isinstance(model.init, str) else "k-means++",
-        restarts=model.n_init,
-        metric=model.metric,
-        robust=model.robust,
-        random_state=int(seed if _whole(0)(seed) else check_random_state(seed).randint(2**31 - 1)),  # type: ignore[arg-type]
-        max_clusters=model.max_clusters,
-    )
-
-
-def _given_centers(model: FuzzyCMeans, scaling: Scaling) -> Centers | None:
-    if isinstance(model.init, str):
-        return None
-    centers = np.asarray(model.init, float)
-    count = len(centers) if model.n_clusters == "auto" else model.n_clusters
-    if centers.shape != (count, len(scaling.offset)) or not np.isfinite(centers).all():
-        raise SettingsError(
-            f"init should hold {count} finite centres of {len(scaling.offset)} features, "
-            f"one a row; its shape is {centers.shape}"
-        )
-    return (centers - scaling.offset) / scaling.scale
-
-
-def _weights(given: ArrayLike | None, table: Table) -> Weights | None:
-    if given is None:
-        return None
-    weights, count = np.asarray(given, float), table.shape[0]
-    weights = np.full(count, weights) if weights.ndim == 0 else weights
-    if weights.shape != (count,):
-        raise InputError(
-            f"sample_weight has shape {weights.shape}; give one for each of {count} rows"
-        )
-    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
-        raise InputError("each sample_weight should be finite and 0 or more, and not all zero")
-    return weights
-
-
 def _weighted(samples: Samples, weights: Weights | None) -> tuple[Samples, float]:
     """Samples with weights that float32 can hold, and the unit of those weights."""
     if weights is None:
         return samples, 1.0
     unit = float(weights.max() / np.clip(weights.max(), 1, 1e6))
     return samples.weighted(weights / unit), unit
-
-
-def _assigned(samples: Samples, fitted: Fit) -> tuple[NDArray[np.int32], Weights, float]:
-    labels = samples.kernels.upload(np.zeros(len(samples), np.int32))
-    mass, objective = search.assign(samples, fitted, labels=labels)
-    return to_host(labels), mass, objective
 
 
 def _order(centers: Centers, earlier: Centers | None) -> NDArray[np.intp]:

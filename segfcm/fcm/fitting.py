@@ -9,11 +9,11 @@ from segfcm.errors import SettingsError
 from segfcm.fcm import robust
 from segfcm.fcm.count import choose_count
 from segfcm.fcm.samples import Centers, Samples
-from segfcm.fcm.search import Options, Search, assign, distances
+from segfcm.fcm.search import Options, Search, assign, distances, labelled
 from segfcm.fcm.seeding import TooFewValuesError
 from segfcm.fcm.solver import Fit
 from segfcm.fcm.thinning import core_set, thinned
-from segfcm.kernels import Array, to_host
+from segfcm.kernels import Array
 
 __all__ = ["Options", "fit", "fit_with_any_m", "measured", "memberships"]
 
@@ -142,12 +142,9 @@ def _faults(
     samples: Samples, search: Search, fitted: Fit
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Which clusters repeat an earlier one, and which are no sample's strongest."""
-    count = len(fitted.centers)
-
-    def empty(among: Samples) -> NDArray[np.bool_]:
-        labels = among.kernels.upload(np.zeros(len(among), np.int32))
-        assign(among, fitted, labels=labels)
-        return np.bincount(to_host(labels), among.amounts, count) == 0
-
-    unseen = empty(search.few)
-    return search.twins(fitted), empty(samples) if unseen.any() else unseen
+    memberships = search.memberships(fitted)
+    twins, empty = search.twins(memberships), ~(memberships == memberships.max(axis=0)).any(axis=1)
+    if empty.any():  # The core set may just have missed a small cluster.
+        sizes = np.bincount(labelled(samples, fitted)[0], samples.amounts, len(empty))
+        return twins & ~(empty & (sizes > 0)), sizes == 0
+    return twins, empty

@@ -1,12 +1,13 @@
 """The search for a good start, on samples few enough that many starts are cheap."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.fcm.samples import Centers, Floats, Samples
-from segfcm.fcm.seeding import RULES, kmeans_plus_plus
+from segfcm.fcm.seeding import RULES, Starts, kmeans_plus_plus
 from segfcm.fcm.solver import Fit, converge
 from segfcm.kernels import Array, to_host
 
@@ -38,6 +39,13 @@ def distances(samples: Samples, fitted: Fit) -> Floats:
     return mahalanobis.distances(to_host(samples.data), fitted.centers, fitted.norms)
 
 
+def labelled(samples: Samples, fitted: Fit) -> tuple[NDArray[np.int32], NDArray[np.float64], float]:
+    """Each sample's strongest cluster, in main memory, then the masses and the objective."""
+    labels = samples.kernels.upload(np.zeros(len(samples), np.int32))
+    mass, objective = assign(samples, fitted, labels=labels)
+    return to_host(labels), mass, objective
+
+
 def assign(samples: Samples, fitted: Fit, **outputs: Array) -> tuple[NDArray[np.float64], float]:
     """Fill `memberships=` or `labels=` under a fit. Return the masses and the objective."""
     if fitted.norms is None:
@@ -58,13 +66,16 @@ class Search:
         """Go on from `fitted` on any `samples`, to within `tol` of the core set's spread."""
         # Near m = 1 a small shift of the centres is a large change of memberships.
         tolerance = max(tol, self.options.tol) * self.few.spread * min(4 * (samples.m - 1), 1)
-        limits = {"tolerance": tolerance, "max_iter": self.options.max_iter, "fixed": self.fixed}
+        run = partial(
+            converge, tolerance=tolerance, max_iter=self.options.max_iter, fixed=self.fixed
+        )
         if fitted.norms is None:
-            return converge(samples, fitted.centers, leap=samples.prior is None, **limits)  # type: ignore[arg-type]
+            # Under a prior the objective need not fall, so it cannot vouch for a leap.
+            return run(samples, fitted.centers, leap=samples.prior is None)
         from segfcm.fcm.mahalanobis import GustafsonKessel
 
         problem = GustafsonKessel(samples, fitted.norms)
-        return replace(converge(problem, fitted.centers, **limits), norms=problem.norms)  # type: ignore[arg-type]
+        return replace(run(problem, fitted.centers), norms=problem.norms)
 
     def begin(self, centers: Centers, attempt: int = 0) -> Fit:
         """A fit that has made no iteration yet."""
@@ -81,23 +92,28 @@ class Search:
     def best(self, start: Centers) -> Fit:
         """The best of several rough fits, each with the NaN rows of `start` seeded anew."""
         starts = RULES[self.options.init](self.few, start, self.options.restarts, self.rng)
-        runs = [
-            self.improve(self.few, self.begin(centers, attempt), _ROUGH)
-            for attempt, centers in enumerate(starts)
-        ]
+        runs: list[Fit] = []
+        pending = np.ones(len(starts), bool)
+        for attempt, centers in enumerate(starts):
+            if pending[attempt]:
+                runs.append(self.improve(self.few, self.begin(centers, attempt), _ROUGH))
+                if runs[-1].norms is None and self.few.prior is None:
+                    pending &= ~_lead_to(starts, runs[-1].centers)
         return min(runs, key=lambda run: run.objectives[-1])
 
     def memberships(self, fitted: Fit) -> Floats:
-        out = np.zeros((len(fitted.centers), len(self.few)), np.float32)
-        assign(self.few, fitted, memberships=out)
+        """With m at most 2, since a high m makes the memberships of any clusters alike."""
+        few = self.few if self.few.m <= 2 else replace(self.few, m=2.0)
+        out = np.zeros((len(fitted.centers), len(few)), np.float32)
+        assign(few, fitted, memberships=out)
         return out
 
-    def twins(self, fitted: Fit, limit: float = _COINCIDENT) -> NDArray[np.bool_]:
+    def twins(self, memberships: Floats, limit: float = _COINCIDENT) -> NDArray[np.bool_]:
         """Which clusters have nearly the memberships of an earlier one.
 
         Unlike a gap between centres, this needs no scale and holds in any number of features.
         """
-        u = self.memberships(fitted)
+        u = memberships
         products = np.einsum("ki,ji->kj", u * self.few.shares.astype(np.float32), u).astype(float)
         lengths = np.sqrt(products.diagonal())
         alike = products > limit * lengths * lengths[:, None]
@@ -115,6 +131,15 @@ class Search:
             if m < self.few.m:
                 trial = Search(replace(self.few, m=m), quick, self.rng)
                 fitted = trial.improve(trial.few, trial.best(self.unknown(clusters)), _ROUGH / 10)
-                if not trial.twins(fitted, _DISTINCT).any():
+                if not trial.twins(trial.memberships(fitted), _DISTINCT).any():
                     return m
         return None
+
+
+def _lead_to(starts: Starts, centers: Centers) -> NDArray[np.bool_]:
+    """Which starts have a seed so near each of `centers` that they would only find them again."""
+    if len(centers) == 1 or starts.size * len(centers) > 1 << 20:
+        return np.zeros(len(starts), bool)
+    squared = np.square(starts[:, :, None] - centers).sum(axis=3)
+    runner_up = np.partition(squared, 1, axis=2)[:, :, 1:2]
+    return (3 * squared < runner_up).any(axis=1).all(axis=1)

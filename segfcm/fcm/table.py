@@ -66,6 +66,29 @@ class Scaling:
         return out
 
 
+def as_table(X: Any) -> Table:
+    """`X` as a finite float64 array or CSR array, for callers without scikit-learn's checks."""
+    try:
+        table = sparse.csr_array(X, dtype=float) if sparse.issparse(X) else np.asarray(X, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"X should hold numbers only: {error}") from error
+    if table.ndim != 2 or 0 in table.shape:
+        raise InputError(f"X has shape {table.shape}; it should be (rows, features)")
+    if sparse.issparse(table) and not table.has_canonical_format:
+        table = table.copy()
+        table.sum_duplicates()
+    if not np.isfinite(table.data if sparse.issparse(table) else table).all():
+        raise InputError("X holds NaN or infinity; drop such rows or impute their values")
+    return table
+
+
+def squared_distances(table: Table, points: NDArray[np.float64]) -> NDArray[np.float64]:
+    """From each row to each of `points`, in the table's units: shape (n, points)."""
+    scaling = Scaling.of(table, centred=True)
+    scaled = scaling.samples(table, 2, "cpu").distances((points - scaling.offset) / scaling.scale)
+    return scaled.T.astype(float) * scaling.scale**2
+
+
 def _size(values: NDArray[Any], otherwise: float = 1) -> float:
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
     return float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]) if len(sizes) else otherwise
