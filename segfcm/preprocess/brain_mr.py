@@ -112,9 +112,14 @@ def _cavity(head: Head, seed: Seed) -> tuple[Mask, Mask, Values, _Contrast]:
         contrast = _Contrast(
             seed.bright_fluid, dark_fluid, *np.quantile(inside, [0.25, 0.8]).tolist()
         )
-        tissue = cavity & contrast.tissue(relative, cut)
+        alike = contrast.tissue(relative, cut)
+        tissue = alike & cavity
         parts = Parts(erode(tissue, radius, spacing))
         likely = (parts.mean(relative) > 0.68) | (parts.mean(dilate(envelope, 5, spacing)) > 0.5)
+        if not head.whole:
+            # The watershed runs around brain, but straight through muscle that was taken for it.
+            leak = parts.contact(dilate(alike & ~cavity, radius + 1.5, spacing), spacing)
+            likely &= leak <= 0.06 + leak[(parts.sizes * (1 - leak) ** 8).argmax()]
         core = parts.select(likely & (parts.sizes >= least * parts.sizes.max()))
         tissue = spread(core, tissue, radius + 2, spacing)
     if not core.any():
@@ -153,7 +158,7 @@ def _edge(
     if not contrast.bright_fluid:
         local = head.values / local_mean(head.values, bulk, 8, spacing)
         bulk &= local >= np.quantile(local[bulk], 0.15 if head.whole else 0.03)
-    support = blur(large_parts(bulk, 0.005), 3, spacing)
+    support = blur(large_parts(bulk, 0.005), 3, spacing) * dilate(cavity, 2.2, spacing)
     supported = support > 0.09
     envelope = head.envelope(tissue & supported if head.whole else tissue, 12)
     basin = (envelope & cavity) | (erode(cavity, 3.5, spacing) & dilate(envelope, 5, spacing))

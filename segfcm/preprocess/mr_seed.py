@@ -73,12 +73,7 @@ def find_seed(head: Head, solid: Mask) -> Seed:
     if not bright_fluid:  # What has crept in from outside is no brighter than cortex.
         core = large_parts(core & (relative >= np.quantile(relative[core], 0.2)), 0.01)
     core = (core | islands) & (layer > 3)
-    # Stripping clears the air too. Without that it takes more evidence, which T2 cannot give.
-    air = head.values[layer == 0]
-    cleared = np.count_nonzero(air > 0.005 * np.median(head.values[sample])) < 0.6 * air.size
-    most = 0.85 if cleared else np.inf if bright_fluid else 1.1
-    stripped = _skull_brightness(head, core, relative, layer) > most
-    return Seed(core, layer, bright_fluid, stripped)
+    return Seed(core, layer, bright_fluid, _is_stripped(head, core, relative, layer, bright_fluid))
 
 
 def _shelter(head: Head, layer: Layers) -> Values:
@@ -118,23 +113,24 @@ def _islands(head: Head, body: Mask, layer: Layers, shelter: Values, bright_flui
     spacing = head.spacing
     relative = head.values / local_mean(head.values, body, 24, spacing)
     fat = dilate(find_fat(relative, 1.3, layer, spacing), 4.5, spacing) & (not bright_fluid)
-    near, least = dilate(body, 35, spacing), 0.55 * shelter[body].mean()
+    near, usual = dilate(body, 35, spacing), shelter[body].mean()
     islands = np.zeros_like(body)
     for low in (0.42, 0.7):  # A pole of cortex alone, then what only a higher level sets free.
         parts = Parts(erode((relative > low) & (relative < 1.3), 2.5, spacing) & (layer > 2))
         share, sheltered = (parts.sizes / np.count_nonzero(body)).clip(0, 1), parts.mean(shelter)
-        white = (parts.mean(relative > 0.85) > 0.25) & ((sheltered > least) | bright_fluid)
-        grey = (parts.mean(relative > 0.6) > 0.25) & (sheltered > max(least, 0.55))
-        # The other hemisphere is forgiven more contact than a crumb is.
+        white = (parts.mean(relative > 0.85) > 0.25) & ((sheltered > 0.55 * usual) | bright_fluid)
+        grey = (parts.mean(relative > 0.6) > 0.25) & (sheltered > 0.5)
+        # The other hemisphere, large, close and as sheltered, is forgiven more contact.
+        leeway = share * ((sheltered > 0.86 * usual) | bright_fluid) * (parts.mean(near) > 0.3)
         islands |= parts.select(
             (white | grey)
             & (share > np.where(parts.sum(head.cut()), 0.4, 0.03))
-            & (parts.contact(fat, spacing) < 0.05 + 0.1 * share)
-            & (parts.contact(layer < 4, spacing) < 0.03 + 0.25 * share)
-            & (parts.sum(near) > 0)
+            & (parts.contact(fat, spacing) < 0.05 + 0.1 * leeway)
+            & (parts.contact(layer < 4, spacing) < 0.03 + 0.25 * leeway)
+            & (parts.mean(near) > 0.1)
             & (parts.mean(body) < 0.3)
         )
-    return islands & (relative > 0.7)
+    return islands & (relative > 0.66)
 
 
 def find_fat(relative: Values, level: float, layer: Layers, spacing: Spacing) -> Mask:
@@ -143,15 +139,25 @@ def find_fat(relative: Values, level: float, layer: Layers, spacing: Spacing) ->
     return spread(bright & ((layer < 4) | (relative > 1.33 * level)), bright, 20, spacing)
 
 
-def _skull_brightness(head: Head, core: Mask, relative: Values, layer: Layers) -> float:
-    """The darkest line between `core` and the surface: about 0.3 for a skull, 1.3 without."""
-    inside = close(flood(relief(relative, head.spacing), core, layer < 2), 6, head.spacing)
-    line = inside & ~erode(inside, max(2, min(head.spacing)), head.spacing)
+def _is_stripped(
+    head: Head, core: Mask, relative: Values, layer: Layers, bright_fluid: bool
+) -> bool:
+    """Whether no dark line, or nothing beyond it, lies between `core` and the surface."""
+    spacing = head.spacing
+    inside = close(flood(relief(relative, spacing), core, layer < 2), 6, spacing)
+    line = inside & ~erode(inside, max(2, min(spacing)), spacing)
     if not line.any():
         no_brain()
     darkest = combine_neighbours(relative, np.minimum, range(relative.ndim))
     surface = np.clip(0.7 * np.median(relative[layer == 1]), 0.24, 0.4)
-    return float(np.median(darkest[line]) / surface)
+    brightness = np.median(darkest[line]) / surface  # About 0.3 for a skull and 1.3 without.
+    air = relative[layer == 0]
+    if np.count_nonzero(air > 0.005) >= 0.6 * air.size:
+        # Stripping would have cleared the air. Noise may have been added, but on T2 it is unsafe
+        # to assume so, as fluid and marrow hide the skull.
+        return bool(brightness > 1.1 and not bright_fluid)
+    scalp = relative[~dilate(inside, 5, spacing)].sum() / relative[inside].sum()
+    return bool(brightness > np.interp(scalp, [0.03, 0.15, 0.3], [0.45, 0.65, 0.85]))
 
 
 def relief(relative: Values, spacing: Spacing) -> NDArray[np.uint8]:

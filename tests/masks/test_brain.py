@@ -40,7 +40,7 @@ def tissues(spacing):
     labels = np.array([GREY, FLUID, BONE, MUSCLE, FAT, AIR])[shells]
     labels[radius + folds < 57] = WHITE
     labels[(shells == 0) & (abs(x) < 2.5) & ((len(spacing) == 2) | (axes[0] > 0))] = FLUID
-    labels[np.sqrt(radius**2 - 400 + 3 * (abs(x) - 12) ** 2 + 400) < 18] = FLUID
+    labels[np.hypot(radius, 1.7 * (abs(x) - 12)) < 18] = FLUID
     if len(spacing) == 3:
         labels[(shells > 3) & (axes[0] < 0) & (np.hypot(x, y) < 45)] = MUSCLE
     return labels

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from skimage.morphology import reconstruction
 from skimage.segmentation import watershed
 
 from segfcm.preprocess import coarse, morphology
-from segfcm.preprocess.flood import flood
+from segfcm.preprocess.flood import flood, passes
 
 GRIDS = [((50, 41), (1.0, 0.7)), ((9, 30, 33), (3.0, 1.0, 1.3))]
 
@@ -58,6 +59,22 @@ def test_flooding_agrees_with_scikit_image(shape):
     height[markers > 0] = 255
     expected = watershed(255 - height, markers) == 1
     assert np.mean(flood(height, markers == 1, markers == 2) == expected) > 0.99
+
+
+def test_passes_are_a_reconstruction_by_dilation():
+    height = (128 + 150 * field((40, 50))).astype(np.uint8)
+    source = np.zeros(height.shape, bool)
+    source[0] = True
+    height[source] = 255
+    cross = ndimage.generate_binary_structure(2, 1)
+    expected = reconstruction(height * source, height, footprint=cross)
+    assert np.array_equal(passes(height, source), expected)
+
+
+def test_majority_is_a_median_along_the_fine_axes():
+    mask = field((6, 20, 21)) > 0
+    expected = ndimage.median_filter(mask, (1, 3, 3), mode="nearest")
+    assert np.array_equal(morphology.majority(mask, (4, 1, 1)), expected)
 
 
 def test_floods_meet_halfway_on_level_ground_and_stop_at_zero():
