@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.config import Settings
+from segfcm.config import Settings, request
+from segfcm.config.features import TEXTURE_FEATURES
 from segfcm.errors import InputError, SettingsError
 from segfcm.features import colour as colours
 from segfcm.features import scaling
@@ -62,11 +63,17 @@ def projected_features(
     stack: Stack, grid: Grid, colour: bool, settings: Settings, projection: Projection | None
 ) -> tuple[Stack, Projection]:
     """All chosen blocks in the space of the centres, 0 outside the mask, and the map used."""
+    refuse_idle(settings)
     blocks = [feature_block(name, stack, grid, colour, settings) for name in settings.features]
     if projection is None:
         lag = settings.texture_window or 4 * (settings.texture_scale or grid.finest)
         projection = fit_projection(blocks, grid, settings, len(stack), colour, lag)
     return scaling.project(blocks, grid, projection), projection
+
+
+def refuse_idle(settings: Settings) -> None:
+    """Raise `SettingsError` for a feature setting of the user's that nothing would heed."""
+    settings.refuse_idle(request({"preset": settings.preset}).settings())
 
 
 def fit_projection(
@@ -85,7 +92,8 @@ def fit_projection(
     features = (prepared(feature) for block in blocks for feature in block)
     mean, total, local = scaling.covariances(features, grid, lag if settings.whiten else None)
     owner = np.repeat(settings.features, [len(block) for block in blocks])
-    weights, within = _block_weights(settings, owner), np.ones(len(owner))
+    weights = np.array([settings.feature_weights.get(name, 1.0) for name in owner])
+    within = np.ones(len(owner))
     for name in settings.features:
         within[owner == name] = _channel_weights(settings, name, owner, channels, colour)
     variance = (owner[:, None] == owner) @ (np.diag(total) * within**2)
@@ -101,16 +109,11 @@ def fit_projection(
     return Projection(mean, matrix)
 
 
-def _block_weights(settings: Settings, owner: NDArray[np.str_]) -> NDArray[np.float64]:
-    given: dict[str, float] = {name: each for name, each in settings.feature_weights.items()}  # noqa: C416
-    return np.array([given.get(name, 1.0) for name in owner])
-
-
 def _channel_weights(
     settings: Settings, name: str, owner: NDArray[np.str_], channels: int, colour: bool
 ) -> NDArray[np.float64] | float:
     """The weight of each feature of a block by the channel that it was measured on."""
-    by_channel = {"intensity", "rgb"} if colour else {"intensity", "glcm", "wavelet", "filter-bank"}
+    by_channel = {"intensity", "rgb"} if colour else {"intensity", *TEXTURE_FEATURES}
     if (given := settings.channel_weights) is None:
         return 1.0
     if len(given) != channels:

@@ -1,33 +1,32 @@
-"""Redrawing the borders between textures, which a wide window blurs and shifts."""
+"""Borders between textures: where they run, and whether they are worth drawing."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.features.stencils import Floats, LocalMean
-from segfcm.grid import Grid
+from segfcm.grid import FACES, Grid
 
 _SWEEPS = 6
 _DEGREES_OF_FREEDOM = 10
+_NATS_A_BORDER_FACE, _NATS_A_TEXTURE = 3, 0.05
 
 
 def redraw_borders(
     memberships: Floats,
     features: Floats,
-    centers: NDArray[np.float64],
     grid: Grid,
     window: float,
     strength: float,
     prior: Floats | None = None,
 ) -> Floats:
-    """Classify unsmoothed `features`, (n, z, y, x), again, starting from `memberships`.
+    """Undo the blur of a wide `window`: classify the unsmoothed `features`, (n, z, y, x), again.
 
-    This is the mean field of a Potts model in which all voxels within about `window` are
-    neighbours. One cell says too little about its texture for face neighbours to settle it.
+    This is the mean field of a Potts model, started from `memberships`, in which all cells within
+    about `window` are neighbours. One cell says too little for face neighbours to settle it.
     """
-    evidence = _log_likelihood(memberships, features, centers, grid)
+    evidence = _log_likelihood(memberships, features, grid)
     if prior is not None:
-        with np.errstate(divide="ignore"):
-            evidence += np.log(prior)
+        evidence += np.log(prior.reshape(evidence.shape) + np.float32(1e-30))
     around = LocalMean(grid, 0.8 * window)
     for _ in range(_SWEEPS):
         odds = evidence + np.float32(strength) * np.stack([around(one) for one in memberships])
@@ -37,20 +36,37 @@ def redraw_borders(
     return memberships
 
 
-def _log_likelihood(
-    memberships: Floats, features: Floats, centers: NDArray[np.float64], grid: Grid
-) -> Floats:
+def description_length(labels: NDArray[np.intp], count: int, features: Floats, grid: Grid) -> float:
+    """Nats a cell to give `count` textures, the borders of the flat `labels`, then `features`."""
+    own = labels[grid.sample]
+    pooled = _spread(own, features, grid)[1]
+    cut = (labels[grid.shifted(grid.sample, FACES[:3])[0]] != own).mean(axis=1) @ grid.nearness
+    layout = _NATS_A_BORDER_FACE * cut + _NATS_A_TEXTURE * count
+    return float(layout + np.linalg.slogdet(pooled)[1] / 2)
+
+
+def _spread(
+    labels: NDArray[np.intp], features: Floats, grid: Grid
+) -> tuple[dict[int, NDArray[np.float64]], NDArray[np.float64]]:
+    """The mean of each label that the grid's sample holds, and the covariance around those."""
+    values = features.reshape(len(features), -1)[:, grid.sample].astype(float)
+    means = {k: values[:, labels == k].mean(axis=1) for k in np.unique(labels).tolist()}
+    for k, mean in means.items():
+        values[:, labels == k] -= mean[:, None]
+    return means, values @ values.T / len(labels) + 1e-6 * np.eye(len(values))
+
+
+def _log_likelihood(memberships: Floats, features: Floats, grid: Grid) -> Floats:
     """Under Student distributions of one shared shape, whose tails forgive a knot or a scratch."""
-    rows, count = features.reshape(len(features), -1), len(features)
-    nearest = memberships.reshape(len(centers), -1)[:, grid.sample].argmax(axis=0)
-    residuals = rows[:, grid.sample] - centers[nearest].T
-    pooled = residuals @ residuals.T / len(nearest) + 1e-6 * np.eye(count)
+    labels = memberships.reshape(len(memberships), -1)[:, grid.sample].argmax(axis=0)
+    means, pooled = _spread(labels, features, grid)
     matrix = np.linalg.inv(np.linalg.cholesky(pooled))
-    whitened = matrix.astype(np.float32) @ rows
-    evidence = np.empty((len(centers), rows.shape[1]), np.float32)
-    for out, center in zip(evidence, (centers @ matrix.T).astype(np.float32), strict=True):
-        apart = whitened - center[:, None]
-        np.log1p(np.einsum("fi,fi->i", apart, apart) / _DEGREES_OF_FREEDOM, out=out)
-    # Halved, since the filters of neighbouring cells overlap and repeat each other.
-    evidence *= -(_DEGREES_OF_FREEDOM + count) / 4
+    whitened = matrix.astype(np.float32) @ features.reshape(len(features), -1)
+    # A texture of a saved model may be absent from this image.
+    evidence = np.full((len(memberships), grid.mask.size), -1e4, np.float32)
+    for k, mean in means.items():
+        apart = whitened - (matrix @ mean).astype(np.float32)[:, None]
+        tail = np.log1p(np.einsum("fi,fi->i", apart, apart) / _DEGREES_OF_FREEDOM)
+        # Half the usual power, since the filters of neighbouring cells overlap.
+        evidence[k] = -(_DEGREES_OF_FREEDOM + len(features)) / 4 * tail
     return evidence.reshape(memberships.shape)

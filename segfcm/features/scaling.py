@@ -58,14 +58,18 @@ def covariances(
     if len(index) > _SAMPLES:  # At random, since a stride can fall in step with the rows.
         index = np.sort(np.random.default_rng(0).choice(index, _SAMPLES, replace=False))
     places = index[None]
+    reach = np.minimum(voxels_in(grid, lag or 0), np.array(grid.mask.shape) // 2)
     if lag is not None:
-        reach = np.minimum(voxels_in(grid, lag), np.array(grid.mask.shape) // 8 + 1)
         places = np.vstack([index, grid.shifted(index, np.diag(reach)[grid.nearness > 0])[0]])
     values = np.array([feature.reshape(-1).take(places) for feature in features], float)
     mean = values[:, 0].mean(axis=1)
     centred = values[:, 0] - mean[:, None]
     changes = (values[:, 1:] - values[:, :1]).reshape(len(values), -1)
-    return mean, centred @ centred.T / len(index), changes @ changes.T / max(changes.shape[1], 1)
+    local = changes @ changes.T / max(changes.shape[1], 1)
+    # Where few windows fit into the mask, correlations are chance, and whitening would chase them.
+    windows = grid.count / np.prod(reach[grid.nearness > 0])
+    local /= np.where(np.eye(len(local)), 1, 1 + (4 * len(local) / windows) ** 2)
+    return mean, centred @ centred.T / len(index), local
 
 
 def whitening(

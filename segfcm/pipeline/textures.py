@@ -6,75 +6,142 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.config import Settings
-from segfcm.errors import SettingsError
-from segfcm.fcm.samples import Samples
+from segfcm.errors import InputError, SettingsError
+from segfcm.fcm import fitting
+from segfcm.fcm.seeding import TooFewValuesError
+from segfcm.fcm.solver import Fit
 from segfcm.features import scaling
-from segfcm.features.blocks import cell_block, fit_projection
+from segfcm.features.blocks import cell_block, fit_projection, refuse_idle
+from segfcm.features.borders import description_length, redraw_borders
 from segfcm.features.stencils import LocalMean
 from segfcm.features.texture import TextureSampling
 from segfcm.kernels import Array, beside, to_host
 from segfcm.partition import Calibration, Model, Projection, Record
 from segfcm.pipeline.guidance import Guidance
-from segfcm.pipeline.route import fit_options
+from segfcm.pipeline.knowledge import clusters_described
+from segfcm.pipeline.run import label_order
 from segfcm.pipeline.scene import Scene
 from segfcm.pipeline.voxels import VoxelRoute
 from segfcm.progress import stage
-from segfcm.features.borders import redraw_borders
 
 Stack = NDArray[np.float32]
 
 _WINDOW_IN_CELLS = 2.5
+_FEWEST_WINDOWS = 12  # Along the longest side. Only a thumbnail narrows the window.
 _BORDER_STRENGTH = 6.0
+# Settings that are served here, and that the voxel route must not serve again.
+_SERVED = {
+    "features": ("intensity",),
+    "whiten": False,
+    "components": None,
+    "window": None,
+    "mrf": False,
+}
 
 
-class TextureRoute:
-    """See `Route`. A `VoxelRoute` does the clustering, on an image whose voxels are cells."""
+class TextureRoute(VoxelRoute):
+    """The voxel route on an image whose voxels are cells and whose channels are features."""
 
     def __init__(
         self, scene: Scene, settings: Settings, guidance: Guidance, projection: Projection | None
     ) -> None:
-        for name in ("centers", "ranges"):
+        for name in ("centers", "anchors", "ranges"):
             if getattr(settings, name):
-                raise SettingsError(f"{name} are intensities, and textures have none; use --seeds")
+                raise SettingsError(f"{name} are intensities, and a texture has many; use --seeds")
+        refuse_idle(settings)
         stage("Measuring texture")
-        self.scene, self.settings, self.guidance = scene, settings, guidance
+        self.whole, self.asked = scene, settings
         sampling, stack = TextureSampling(scene.grid, settings.texture_scale), to_host(scene.values)
         self.cells, grid = sampling.cells, sampling.cells.grid
-        self.window = settings.texture_window or _WINDOW_IN_CELLS * grid.finest
+        widest = max(max(grid.mask.shape) / _FEWEST_WINDOWS, 1)
+        self.window = settings.texture_window or min(_WINDOW_IN_CELLS, widest) * grid.finest
         widened = LocalMean(grid, self.window)
         blocks = [
             cell_block(name, stack, sampling, scene.colour, settings) for name in settings.features
         ]
-        self.projection = projection or fit_projection(
+        self.whitening = projection or fit_projection(
             blocks, grid, settings, len(stack), scene.colour, self.window, widened
         )
-        self.narrow = scaling.project(blocks, grid, self.projection)
-        self.wide = self._cell_route(np.stack([widened(feature) for feature in self.narrow]))
-        self.warnings = self.wide.warnings
-
-    def sample(self) -> Samples:
-        return self.wide.sample()
+        self.narrow = scaling.project(blocks, grid, self.whitening)
+        wide = beside(scene.values, np.stack([widened(feature) for feature in self.narrow]))
+        as_is = Calibration(np.zeros(len(self.narrow)), np.ones(len(self.narrow)))
+        self.seeds = None
+        if guidance.seeds is not None:
+            self.seeds = scene.crop(guidance.seeds) * scene.grid.mask
+        priors = (self.cells.mean(np.nan_to_num(scene.crop(p), posinf=0)) for p in guidance.priors)
+        super().__init__(
+            Scene(wide, grid, False, as_is, (slice(None),) * 3, grid.mask.shape),
+            settings.model_copy(update=_SERVED),
+            Guidance(priors=tuple(priors), seeds=self._cell_seeds()),
+            Projection(as_is.offset, np.diag(as_is.scale)),
+        )
 
     def fit(self) -> tuple[Model, Record]:
-        model, record = self.wide.fit()
-        own = {"calibration": self.scene.calibration, "projection": self.projection}
-        return replace(model, **own, mrf_strength=self.settings.mrf_strength), record
+        least, listed = clusters_described(self.settings, self.guidance)
+        scores = self._count_scores() if self.settings.clusters == "auto" and not listed else {}
+        if scores:
+            count = max(min(scores, key=scores.__getitem__), least)
+            self.settings = self.settings.model_copy(update={"clusters": count})
+        model, record = super().fit()
+        model = replace(
+            model,
+            calibration=self.whole.calibration,
+            projection=self.whitening,
+            mrf_strength=self.asked.mrf_strength,
+        )
+        return model, replace(record, count_scores=scores)
 
     def apply(self, model: Model) -> Array:
-        memberships = to_host(self.wide.apply(model))
-        if self.settings.mrf:
+        coarse = to_host(super().apply(model))
+        given = self.asked.mrf_strength if model.mrf_strength is None else model.mrf_strength
+        if self.asked.mrf and (strength := _BORDER_STRENGTH if given is None else given):
             stage("Refining")
-            strength = _BORDER_STRENGTH if model.mrf_strength is None else model.mrf_strength
-            memberships = redraw_borders(
-                memberships, self.narrow, model.centers, self.cells.grid, self.window, strength
-            )
-        return beside(self.scene.values, self.cells.enlarge(memberships))
+            prior = self.known.prior
+            coarse = redraw_borders(coarse, self.narrow, self.grid, self.window, strength, prior)
+        memberships = self.cells.enlarge(coarse)
+        for label in self._drawn():  # Interpolation between cells must not overrule a seed.
+            own = coarse[:, self.guidance.seeds == label].sum(axis=1).argmax()
+            memberships[:, self.seeds == label] = np.eye(len(coarse))[own, :, None]
+        return beside(self.whole.values, memberships)
 
-    def _cell_route(self, features: Stack) -> VoxelRoute:
-        grid, count = self.cells.grid, len(features)
-        as_is = Calibration(np.zeros(count), np.ones(count))
-        values = beside(self.scene.values, features)
-        scene = Scene(values, grid, False, as_is, (slice(None),) * 3, grid.mask.shape)
-        done = {"features": ("intensity",), "whiten": False, "components": None, "window": None}
-        settings = self.settings.model_copy(update=done | {"mrf": False})
-        return VoxelRoute(scene, settings, Guidance(), Projection(as_is.offset, np.eye(count)))
+    def _count_scores(self) -> dict[int, float]:
+        """Judged in the image, since the mixed band along each border is a mode of the features."""
+        stage("Counting textures")
+        sample, scores = self.sample(), {}
+        for count in range(2, self.settings.max_clusters + 1):
+            try:
+                fitted = fitting.fit(sample, count, self.options)
+            except TooFewValuesError:
+                break
+            scores[count] = description_length(self._labels(fitted), count, self.narrow, self.grid)
+        return scores
+
+    def _labels(self, fitted: Fit) -> NDArray[np.intp]:
+        return to_host(fitting.memberships(self._everything(), fitted, self.options)).argmax(axis=0)
+
+    def _ascending(self, model: Model) -> Model:
+        """Sort by brightness, which no feature need hold, by lending the centres their rank."""
+        index, count = self.grid.sample, len(model.centers)
+        labels = self._labels(Fit(model.centers, norms=model.norms))[index]
+        channels = (self.cells.mean(each).take(index) for each in to_host(self.whole.values))
+        sums = np.array([np.bincount(labels, channel, count) for channel in channels])
+        means = (sums / np.maximum(np.bincount(labels, minlength=count), 1)).T
+        rank = np.argsort(label_order(means, self.whole.colour))
+        model = super()._ascending(replace(model, centers=np.column_stack([rank, model.centers])))
+        return replace(model, centers=np.ascontiguousarray(model.centers[:, 1:]))
+
+    def _drawn(self) -> list[int]:
+        return [] if self.seeds is None else np.unique(self.seeds[self.seeds > 0]).tolist()
+
+    def _cell_seeds(self) -> NDArray[np.intp] | None:
+        """The label that is drawn most in each cell, or 0."""
+        if self.seeds is None:
+            return None
+        drawn = self._drawn()
+        shares = [np.zeros(self.cells.shape), *(self.cells.mean(self.seeds == k) for k in drawn)]
+        seeds = np.take([0, *drawn], np.argmax(shares, axis=0))
+        if len(np.setdiff1d(drawn, seeds)):
+            raise InputError(
+                "seeds of different labels lie too close together; draw longer strokes"
+            )
+        return seeds

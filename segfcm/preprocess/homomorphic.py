@@ -1,17 +1,96 @@
-"""Homomorphic illumination correction."""
+"""Homomorphic illumination correction: divide by what varies slowly in the image's logarithm."""
+
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from scipy import ndimage
 
-from segfcm.grid import Grid
-from segfcm.preprocess.denoise import gaussian
+from segfcm.errors import InputError
+from segfcm.grid import Grid, as_stack, from_stack
+from segfcm.preprocess.coarse import block_sizes, enlarge, shrink
+
+Stack = NDArray[np.float32]
+
+_SIGMAS_A_SIDE, _BLOCKS_A_SIGMA = 8, 4
+_BLACK = 0.1
+"""Of the mean brightness. Anything darker is a surround or a hole, and tells nothing of the light."""
 
 
-def illumination_field(
-    stack: NDArray[np.float32], grid: Grid, colour: bool, sigma: float | None
-) -> NDArray[np.float32]:
-    """The smooth positive field, (1 or channels, z, y, x), that (channel, z, y, x) is divided by."""
-    light = stack.mean(axis=0, keepdims=True) if colour else stack
-    sigma = sigma or max(np.multiply(grid.steps, grid.mask.shape)) / 12
-    smooth = gaussian(np.log(np.maximum(light, 0.01)) * grid.mask, grid, sigma)
-    return np.exp(smooth - smooth[:, grid.mask].mean(axis=1)[:, None, None, None])
+def correct_homomorphic(
+    image: ArrayLike,
+    sigma: float | None = None,
+    *,
+    colour: bool | None = None,
+    mask: ArrayLike | None = None,
+    spacing: Sequence[float] | None = None,
+    channel_axis: int | None = None,
+) -> Stack:
+    """Even out the light on a 2-D or 3-D `image` whose 0 is black; the result is 0 outside `mask`.
+
+    Changes slower than `sigma`, in the units of `spacing`, count as light. By default it is an
+    eighth of the longest side. With `colour`, the default for three channels, all channels share
+    one factor, which keeps hue and saturation. The result is not clipped.
+
+    >>> ramp = np.tile(np.geomspace(50, 200, 64), (64, 1))
+    >>> bool(abs(correct_homomorphic(ramp) / 100 - 1).max() < 0.02)
+    True
+    """
+    if sigma is not None and not sigma > 0:
+        raise InputError(f"sigma must be positive, got {sigma}")
+    stack, grid = as_stack(image, mask, spacing, channel_axis)
+    stack /= illumination_field(stack, grid, len(stack) == 3 if colour is None else colour, sigma)
+    return from_stack(stack, image, channel_axis)
+
+
+def illumination_field(stack: Stack, grid: Grid, colour: bool, sigma: float | None) -> Stack:
+    """The smooth positive field, (1 or channels, z, y, x), that `stack` is divided by."""
+    sides = np.multiply(grid.steps, grid.mask.shape) * (grid.nearness > 0)
+    sigma = sigma or max(sides.max() / _SIGMAS_A_SIDE, grid.finest)
+    lights = stack.sum(axis=0, keepdims=True) if colour else stack
+    fields = [_field(light, grid, sigma) for light in lights]
+    return fields[0][None] if len(fields) == 1 else np.stack(fields)
+
+
+def _field(light: Stack, grid: Grid, sigma: float) -> Stack:
+    lit = grid.mask & (light > max(_BLACK * light.sum() / max(grid.count, 1), 0))
+    if not lit.any():
+        return np.ones_like(light)
+    spanned = np.array(light.shape) > 1
+    blocks = np.minimum(block_sizes(grid.steps, sigma / _BLOCKS_A_SIGMA), light.shape)
+    # One empty block all around carries the slope past the outermost centres.
+    rim = [(int(each), int(each)) for each in spanned]
+    total, weight = (np.pad(shrink(part, blocks.tolist()), rim) for part in (light * lit, lit))
+    level = np.log(np.divide(total, weight, out=np.ones_like(total), where=weight > 0))
+    level -= np.average(level, weights=weight)
+    smooth = _local_planes(level, weight, sigma / (blocks * grid.steps) * spanned)
+    field = np.exp(smooth - np.average(smooth, weights=weight))
+    first = blocks * spanned
+    whole = enlarge(field, blocks.tolist(), (light.shape + first).tolist())
+    return whole[
+        tuple(slice(start, start + n) for start, n in zip(first, light.shape, strict=True))
+    ]
+
+
+def _local_planes(values: Stack, weight: Stack, sigmas: NDArray[np.float64]) -> Stack:
+    """The height of the plane fitted under a Gaussian at each point.
+
+    A Gaussian mean would see only the inner side at a border, and leave a halo there.
+    """
+
+    def moment(maps: Stack, powers: NDArray[np.intp]) -> Stack:
+        for axis in np.flatnonzero(sigmas):
+            reach = min(int(3 * sigmas[axis] + 0.5), maps.shape[axis])
+            apart = np.arange(-reach, reach + 1) / sigmas[axis]
+            taps = np.exp(-(apart**2) / 2) * apart ** powers[axis]
+            maps = ndimage.correlate1d(maps, taps, axis, mode="constant")
+        return maps
+
+    terms = np.vstack([np.zeros(3, np.intp), np.eye(3, dtype=np.intp)[sigmas > 0]])
+    normal = np.array([[moment(weight, a + b) for b in terms] for a in terms], float)
+    right = np.array([moment(weight * values, a) for a in terms])
+    # Slopes that the data leave open stay flat, and far from any data the height is the mean.
+    for term in range(len(terms)):
+        normal[term, term] += 2e-3 * normal[0, 0] if term else 1e-5 * normal[0, 0].max()
+    planes = np.linalg.solve(normal.transpose(2, 3, 4, 0, 1), np.moveaxis(right, 0, -1)[..., None])
+    return planes[..., 0, 0].astype(np.float32)
