@@ -31,13 +31,13 @@ _OF_ONE_RUN = {
     *PATH_KEYS,
     *OutputSettings.model_fields,
     *KnowledgeSettings.model_fields,
-    *("series", "volume", "spacing", "regions"),
+    *("series", "volume", "spacing", "regions", "min_region"),
 }
 # With any of these changed, the centres would lie in another space.
 _BINDING = {
     *FeatureSettings.model_fields,
     *PreprocessSettings.model_fields,
-    *("preset", "superpixels", "metric", "channel_weights"),
+    *("preset", "superpixels", "deep_model", "metric", "channel_weights"),
 }
 
 

@@ -126,7 +126,9 @@ def _fit(survey: Survey, settings: Settings) -> tuple[Partition, Settings]:
         fitted = pipeline.partition(image, settings, guidance, given)
     model = replace(fitted.model, calibration=calibration, **strengths)
     few = fitted.memberships[(slice(None), *[slice(1)] * image.ndim)].copy()
-    return replace(fitted, model=model, memberships=few), settings
+    lost = (f"{survey.missing} voxels are NaN or infinite; they have label 0",)
+    warnings = lost * bool(survey.missing) + fitted.warnings
+    return replace(fitted, model=model, memberships=few, warnings=warnings), settings
 
 
 def _apply(

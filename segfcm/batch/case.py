@@ -32,3 +32,8 @@ class Case:
         """Every path in `paired`."""
         groups = ([value] if isinstance(value, str) else value for value in self.paired.values())
         return [name for group in groups for name in group]
+
+    @property
+    def sources(self) -> list[str]:
+        """Every path that its result depends on, as far as is known before reading."""
+        return [*map(str, self.files), *self.companions]

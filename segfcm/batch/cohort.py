@@ -67,13 +67,15 @@ def fit_pooled(reference: Reference, parts: Sequence[Samples]) -> Reference:
         return None if rows[0] is None else np.hstack(rows)
 
     pool = Samples(joined("data"), settings.m, penalty=joined("penalty"), prior=joined("prior"))
-    guided = settings.centers or pool.prior is not None
+    guided = settings.centers or settings.anchors or pool.prior is not None
+    labels = np.arange(len(model.centers)) + 1
+    held = settings.fix_centers | np.isin(labels, [*settings.anchors])
     found = fitting.fit(
         pool,
         len(model.centers) if guided else settings.clusters,
         fit_options(settings),
         start=model.centers if guided else None,
-        fixed=np.ones(len(model.centers), bool) if settings.fix_centers else None,
+        fixed=held if guided else None,
     )
     return reference._replace(model=replace(model, centers=found.centers, norms=found.norms))
 

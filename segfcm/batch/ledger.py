@@ -59,8 +59,9 @@ class Ledger:
         self._load()
 
     def get(self, name: str) -> Any:
-        line = self._entries.get(name)
-        return None if line is None else json.loads(line)
+        with suppress(KeyError, ValueError):
+            return json.loads(self._entries[name])
+        return None
 
     def put(self, name: str, value: Any) -> None:
         """Set an entry; on disk too, inside `opened`."""

@@ -17,12 +17,12 @@ from segfcm.batch.pairing import check_paired, paired
 from segfcm.batch.resume import Resume
 from segfcm.batch.summary import Row, blank_row, write_summary
 from segfcm.batch.teaching import fit_model
-from segfcm.batch.workers import LocalExecutor, by_name, completed
+from segfcm.batch.workers import LocalExecutor, OutOfMemoryError, by_name, completed
 from segfcm.config import Request, request
 from segfcm.errors import InputError, SettingsError
 from segfcm.io.folder import recover
 from segfcm.parallel import available_cores
-from segfcm.progress import stage
+from segfcm.progress import notice, stage
 
 PathLike = str | os.PathLike[str]
 
@@ -134,8 +134,8 @@ class Batch:
             rows = {row["case"]: row for row in self.plan()}
             todo = [case for case in self.cases if rows[case.name]["status"] == "planned"]
             try:
-                for row in self._work(todo, workers, scheduler) if todo else ():
-                    rows[row["case"]] = row
+                if todo:
+                    rows |= self._work(todo, workers, scheduler)
             finally:
                 self._tidy(case for case in todo if rows[case.name]["status"] != "ok")
             with ledger.writing(SUMMARY, settings.overwrite) as path, ledger.replacing(path) as new:
@@ -144,29 +144,35 @@ class Batch:
                 self._write_index(rows.values(), settings.overwrite)
         return list(rows.values())
 
-    def _work(self, todo: list[Case], workers: int | None, scheduler: Any) -> list[Row]:
+    def _work(self, todo: list[Case], workers: int | None, scheduler: Any) -> dict[str, Row]:
         resume, threads = Resume(self.ledger, self.asked), self.asked.chosen.get("threads")
         pool: AbstractContextManager[Executor]
+        count, rows, starved = 1, {}, []
         if scheduler is None:
             cores = available_cores()
             count = min(workers or max(cores // (threads or 1), 1), len(todo))
             pool, threads = LocalExecutor(count), threads or cores // count
         else:
             pool = dask_executor(scheduler)
-        asked, rows = Request({**self.asked.chosen, "threads": threads or 1}), []
+        asked = Request({**self.asked.chosen, "threads": threads or 1})
         with pool as executor:
             if self.teachers and not resume.has_model(self.teachers):
                 resume.record_model(self.teachers, self._fit(executor, asked))
-            elif "{" not in asked.chosen.get("model", "{"):  # One error, and not one a case.
+            elif "{" not in (asked.chosen.get("model") or "{"):  # One error, and not one a case.
                 executor.submit(by_name("segfcm.api.models", "with_model_settings"), asked).result()
             segment = by_name("segfcm.batch.work", "segment_case")
             done = completed(executor, segment, todo, asked, self.ledger.output)
             for case, outcome in counted(done, len(todo), "cases"):
-                if isinstance(outcome, BaseException):
-                    rows.append(self._failed(case, str(outcome) or type(outcome).__name__))
+                if isinstance(outcome, OutOfMemoryError) and count > 1:
+                    starved.append(case)
+                elif isinstance(outcome, BaseException):
+                    rows[case.name] = self._failed(case, str(outcome) or type(outcome).__name__)
                 else:
                     resume.record(case, *outcome)
-                    rows.append(outcome[0])
+                    rows[case.name] = outcome[0]
+        if starved:
+            notice(f"{len(starved):,} case(s) ran out of memory; trying them one at a time.")
+            rows |= self._work(starved, 1, None)
         return rows
 
     def _failed(self, case: Case, cause: str) -> Row:
@@ -199,7 +205,8 @@ class Batch:
 
 
 def _several(given: Any) -> list[str]:
-    return [*map(os.fspath, [given] if isinstance(given, str | os.PathLike) else given)]
+    items = [given] if isinstance(given, str | os.PathLike) else given
+    return [os.fspath(item) for item in items]
 
 
 def _absolute(path: PathLike) -> Path:

@@ -42,6 +42,8 @@ class Survey:
             self.strides[np.argmin(np.where(coarse > 16, self.strides * steps, np.inf))] += 1
 
         self._interior: Mask | None = None
+        self.missing = 0
+        """How many voxels are NaN or infinite, if no mask is given."""
         values, inside, self.sha256 = self._scan(tuple(coarse))
         affine = volume.geometry.affine * [*self.strides[::-1], 1, 1][:4]
         self.overview = self._image(values, replace(volume.geometry, affine=affine))
@@ -93,9 +95,11 @@ class Survey:
         content, parts = hashlib.sha256(), boxes(self.volume.shape, self._block)
         values, inside = None, np.empty(coarse, bool)
         for box in counted(parts, len(parts), "blocks surveyed"):
-            content.update(block := self.volume.read(box))
+            content.update((block := self.volume.read(box)).data)
             if values is None:
                 values = np.empty((*coarse, self.volume.channels), block.dtype)
+            if block.dtype.kind == "f" and self._given is None:
+                self.missing += int(np.count_nonzero(~np.isfinite(block).all(axis=-1)))
             there, here = strided(box, self.strides.tolist())
             values[there], inside[there] = block[here], self._mask(block, box)[here]
         assert values is not None

@@ -24,7 +24,7 @@ def fit_model(
     A case that fails adds nothing here; it is reported when the model is applied to it.
     """
     cases = _spread(cases, _MOST_CASES)
-    seen = stamps(path for case in cases for path in (*case.files, *case.companions))
+    seen = stamps(path for case in cases for path in case.sources)
 
     def once(step: str, *arguments: Any) -> Any:
         return executor.submit(by_name(_STEPS, step), *arguments).result()

@@ -43,7 +43,7 @@ def segment_case(case: Case, asked: Request, output: Path) -> tuple[Row, dict[st
     Returns its row, and the stamps of the files that the row depends on (None: check again).
     """
     started, folder = time.perf_counter(), output / case.name
-    seen = stamps([*case.files, *case.companions])
+    seen = stamps(case.sources)
     with limit_threads(asked.chosen.get("threads")):
         job = job_for(case, asked)
         read = files_of(job)

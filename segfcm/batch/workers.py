@@ -24,7 +24,12 @@ from typing import Any
 from segfcm.errors import InputError
 
 _AHEAD = 1024  # Tasks handed out at once: enough for a large cluster, and flat in memory.
+_LESS_MEMORY = "give it more, use a mask, or convert the volume to Zarr"
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+class OutOfMemoryError(InputError):
+    """A task failed for want of memory, which other workers may have taken."""
 
 
 class Workers:
@@ -44,7 +49,7 @@ class Workers:
             process.stdin.flush()
             outcome = pickle.load(process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
-            raise InputError(_cause_of_death(_end(process))) from None
+            raise _cause_of_death(_end(process)) from None
         else:
             self._idle.append(process)
         finally:
@@ -101,7 +106,8 @@ def completed(
 ) -> Iterator[tuple[Any, Any]]:
     """Yield each item as it finishes, with `function(item, *shared)` or the exception."""
     finished: SimpleQueue[Future[Any]] = SimpleQueue()
-    waiting, running = iter(items), {}
+    running: dict[Future[Any], Any] = {}
+    waiting = iter(items)
     while True:
         for item in islice(waiting, _AHEAD - len(running)):
             running[future := executor.submit(function, item, *shared)] = item
@@ -115,7 +121,7 @@ def completed(
 
 
 def _start() -> "subprocess.Popen[bytes]":
-    paths = os.pathsep.join(filter(None, sys.path))
+    paths = os.pathsep.join(entry or str(Path.cwd()) for entry in sys.path)
     return subprocess.Popen(
         [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
         stdin=subprocess.PIPE,
@@ -130,11 +136,11 @@ def _end(process: "subprocess.Popen[bytes]") -> int:
     return process.wait()
 
 
-def _cause_of_death(status: int) -> str:
+def _cause_of_death(status: int) -> InputError:
     if status == -9:
-        return "the worker was killed, most likely for memory; run again with fewer --workers"
+        return OutOfMemoryError(f"the worker was killed, most likely for memory; {_LESS_MEMORY}")
     cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-    return f"the worker crashed ({cause}); check the file, or run it alone to see why"
+    return InputError(f"the worker crashed ({cause}); check the file, or run it alone to see why")
 
 
 def serve() -> None:
@@ -159,7 +165,7 @@ def serve() -> None:
         except InputError as error:
             outcome = error
         except MemoryError:
-            outcome = InputError("out of memory; run again with fewer --workers, or use a mask")
+            outcome = OutOfMemoryError(f"out of memory; {_LESS_MEMORY}")
         except Exception as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
             place = f"{Path(frame.filename).name}:{frame.lineno}"

@@ -63,8 +63,8 @@ class Volume:
     @property
     def chunks(self) -> tuple[int, ...]:
         """The shape of the pieces that the grid is stored in."""
-        pieces = getattr(self.array, "chunksize", None) or getattr(self.array, "chunks", None)
-        return tuple(pieces[at] if pieces else 1 for at in self.space)
+        pieces = getattr(self.array, "chunks", None)  # dask lists the length of every piece.
+        return tuple(int(np.max(pieces[at])) if pieces else 1 for at in self.space)
 
     @property
     def geometry(self) -> Geometry:
@@ -202,7 +202,7 @@ def create_map(
     A Zarr 2 input gives OME-Zarr 0.4, and any other 0.5.
     """
     import numcodecs
-    import zarr
+    import zarr.codecs
 
     older = getattr(getattr(like.array, "metadata", None), "zarr_format", 3) == 2
     lead = [Axis("c", "channel")] * bool(channels)

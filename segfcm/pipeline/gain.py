@@ -26,7 +26,8 @@ def is_relative(image: Image, settings: Settings, given: Calibration | None) -> 
         if given.relative and modality == "CT":
             raise InputError("is a CT, but the model is of images with no fixed scale, such as MR")
         return given.relative
-    if settings.window or settings.contrast == "ct" or modality == "CT":
+    in_units = settings.window or settings.fix_centers or settings.anchors
+    if in_units or settings.contrast == "ct" or modality == "CT":
         return False
     if image.colour or modality == "MR" or settings.preset == "brain-mr" or settings.contrast:
         return True

@@ -8,6 +8,7 @@ import pytest
 from segfcm import InputError, SettingsError, segment
 from segfcm.api.models import save_model
 from segfcm.batch import blocks, blockwise, segment_blockwise, survey
+from segfcm.batch.blocks import block_shape
 from segfcm.cli import main
 
 zarr = pytest.importorskip("zarr")
@@ -63,6 +64,14 @@ def test_blocks_leave_no_seam(out, shape, settings):
     ].tolist()
 
 
+@pytest.mark.parametrize("chunks", [(128, 128, 128), (1, 4000, 4000)])
+@pytest.mark.parametrize("cost", [72, 4000])
+def test_a_block_fills_its_memory_and_no_more(chunks, cost):
+    block = np.array(block_shape((4000,) * 3, chunks, cost, 8))
+    assert blocks.BLOCK_BYTES / 2 < np.prod(block + 16) * cost <= blocks.BLOCK_BYTES
+    assert not (block % 2).any() and block.argmax() >= np.argmax(chunks)
+
+
 def test_a_fit_on_patches_agrees_and_drops_a_zero_surround(out, monkeypatch):
     monkeypatch.setattr(survey, "SAMPLE_VALUES", 1 << 18)
     array = np.pad(volume((60, 64, 66)), 9)
@@ -80,6 +89,7 @@ def test_a_dask_array_with_a_mask_and_nan(out):
     whole = segment(array, mask=mask, clusters=3, mrf=True)
     assert ((parts.labels[...] == 0) == (whole.labels == 0)).all()
     assert (parts.labels[...] == whole.labels).mean() > 0.999
+    assert "1 voxels are NaN" in segment_blockwise(array, out, clusters=3).warnings[0]
 
 
 def test_a_saved_model_is_applied(out, tmp_path):

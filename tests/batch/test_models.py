@@ -6,6 +6,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 import pytest
+from PIL import Image
 
 from segfcm import InputError, SettingsError, batch, read, segment
 from segfcm.api.models import save_model
@@ -71,6 +72,20 @@ def test_a_cohort_learns_from_every_case_and_resumes(tmp_path, out, picture, tas
     assert [case.name for case, *_ in tasks] == ["0.png"]
     picture(folder / "b.png", 2, (120, 230))
     assert batch.run(folder, out, clusters=3, cohort=True)[1]["center_3"] > 225
+
+
+@pytest.mark.parametrize("features", [{}, {"superpixels": 0, "features": ["hsv"]}])
+def test_a_colour_has_one_label_in_every_photograph(tmp_path, out, features):
+    colours = np.array([[20, 30, 140], [200, 60, 50], [220, 230, 90]])
+    truths = {"a.png": [2, 1], "b.png": [3, 2], "c.png": [1, 3, 2]}
+    (folder := tmp_path / "in").mkdir()
+    for name, order in truths.items():
+        truths[name] = np.tile(np.repeat(order, 120 // len(order)), (80, 1))
+        noise = np.random.default_rng(0).normal(0, 3, (80, 120, 3))
+        Image.fromarray((colours[truths[name] - 1] + noise).astype(np.uint8)).save(folder / name)
+    batch.run(folder, out, clusters=3, cohort=True, **{"features": ["lab"]} | features)
+    for name, truth in truths.items():
+        assert (read(out / name / "labels.png").array == truth).mean() > 0.98
 
 
 def test_a_saved_model_brings_its_settings(tmp_path):

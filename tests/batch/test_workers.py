@@ -11,7 +11,8 @@ import time
 import pytest
 
 from segfcm import InputError, batch
-from segfcm.batch.workers import LocalExecutor, completed
+from segfcm.batch import work
+from segfcm.batch.workers import LocalExecutor, OutOfMemoryError, completed
 
 
 def labels(out):
@@ -50,6 +51,20 @@ def test_a_worker_that_dies_fails_its_task_alone():
     assert outcomes[pid] == outcomes[f"{pid} "] != os.getpid()
     with pytest.raises(ProcessLookupError):
         os.kill(outcomes[pid], 0)
+
+
+def test_a_case_that_ran_out_of_memory_is_tried_again_alone(folder, out, tasks, monkeypatch):
+    real, failures = work.segment_case, {"a.png": 1, "b.png": 9}
+
+    def starving(case, *arguments):
+        failures[case.name] = failures.get(case.name, 0) - 1
+        if failures[case.name] >= 0:
+            raise OutOfMemoryError("out of memory")
+        return real(case, *arguments)
+
+    monkeypatch.setattr(work, "segment_case", starving)
+    rows = batch.run(folder, out, clusters=3, workers=2)
+    assert [row["status"] for row in rows] == ["ok", "failed", "ok"] and len(tasks) == 5
 
 
 def test_a_killed_script_with_no_main_guard_resumes(many, out, tmp_path, tasks):
