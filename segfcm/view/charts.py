@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 from segfcm.view.drawing import COLOURS
 from segfcm.view.slicer import Slicer
 from segfcm.view.window import sample_index, usual_ends
-from segfcm.view.words import legend_of, number
+from segfcm.view.words import ending, legend_of, number
 
 _BINS = 96
 _LUMA = (0.2126, 0.7152, 0.0722)
@@ -34,7 +34,9 @@ def histogram(ax: Axes, slicer: Slicer) -> None:
     listed = legend_of(result.clusters)[0]
     for cluster, center in zip(result.clusters, centers, strict=True):
         above = below + 100 * np.histogram(values[labels == cluster.label], edges)[0] / len(values)
-        label = f"{cluster.name}, {number(center, np.ptp(ends))}" if cluster in listed else None
+        label = (
+            f"{cluster.name}, centre {number(center, np.ptp(ends))}" if cluster in listed else None
+        )
         ax.stairs(
             above, edges, baseline=below, fill=True, color=COLOURS[cluster.label], label=label
         )
@@ -43,9 +45,7 @@ def histogram(ax: Axes, slicer: Slicer) -> None:
         below = above
     unit = result.image.acquisition.unit
     _dress(ax, f"{name} ({unit})" if unit else name, "share of the mask (%)")
-    ax.set(xlim=edges[[0, -1]], ylim=(0, None))
-    beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-    ax.legend(title="centres", alignment="left", frameon=False, fontsize="small", **beside)
+    ax.set(xlim=edges[[0, -1]], ylim=(0, 1.25 * below.max()))
 
 
 def convergence(ax: Axes, slicer: Slicer) -> None:
@@ -54,8 +54,7 @@ def convergence(ax: Axes, slicer: Slicer) -> None:
     ax.plot(range(1, record.iterations + 1), record.objectives, ".-", color=COLOURS[1])
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.ticklabel_format(useOffset=False)
-    ending = "stopped at" if record.stop == "max_iter" else "converged in"
-    ax.set_title(f"{ending} {record.iterations} iterations", fontsize="medium")
+    ax.set_title(ending(record), fontsize="medium")
     _dress(ax, "iteration", "objective")
 
 

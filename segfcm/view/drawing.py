@@ -74,8 +74,8 @@ class Slice:
     def outline(self, ax: Axes, region: NDArray[np.bool_], colour: Any) -> None:
         inside = np.asarray(self.plane.draw(region * np.uint8(255), self.scale, smooth=True))
         if inside.min() < 127.5 < inside.max():
-            place = {"extent": self._extent, "origin": "upper"}
-            ax.contour(inside, [127.5], colors=[colour], linewidths=0.8, **place)
+            place: dict[str, Any] = {"extent": self._extent, "origin": "upper"}
+            ax.contour(inside, [127.5], colors=[colour], linewidths=1, **place)
 
     def stage(self, ax: Axes, array: NDArray[Any]) -> None:
         """An image in the input's units and layout, inside the mask."""
@@ -100,7 +100,10 @@ class Slice:
         )
         ax.set(xticks=[], yticks=[], facecolor="black")
         ax.spines[:].set_visible(False)
-        style = {"color": "white", "path_effects": [withStroke(linewidth=2, foreground="black")]}
+        style: dict[str, Any] = {
+            "color": "white",
+            "path_effects": [withStroke(linewidth=2, foreground="black")],
+        }
         for letter, (x, y, ha, va) in zip(self.plane.sides, _LETTER_PLACES, strict=False):
             ax.text(x, y, letter, ha=ha, va=va, transform=ax.transAxes, **style)
         return artist

@@ -75,6 +75,8 @@ def plot(
     if kind in _CHARTS:
         axes = _axes(ax, [_CHART_ASPECT])
         _CHARTS[kind](axes[0], slicer)
+        if legend and kind == "histogram":
+            axes[0].legend(fontsize="small", handlelength=1, edgecolor="none", framealpha=0.9)
         return axes[0]
     cuts = [choose_slice(slicer, plane, index, opacity)]
     if kind == "stages":
@@ -126,7 +128,8 @@ def compare(
         same_grid = result.labels.shape == leader.labels.shape and np.allclose(
             result.image.affine, leader.image.affine
         )
-        plot(result, kind, ax=each, **options | ({"index": cuts[0].index} if same_grid else {}))
+        own = {**options, "index": cuts[0].index} if same_grid else options
+        plot(result, kind, ax=each, **own)
         each.set_title(str(name), fontsize="medium", parse_math=False)
     return axes
 
@@ -139,10 +142,10 @@ def _axes(given: Any, aspects: list[float], columns: int | None = None) -> NDArr
         return np.ravel(given)
     from matplotlib import pyplot
 
-    widths = np.clip(aspects[:columns], 0.4, 4)
+    widths = np.clip(aspects[:columns], 0.4, 4).tolist()
     rows = math.ceil(len(aspects) / len(widths))
-    height = min(3.8 if rows == 1 else 3.0, 11 / widths.sum())
-    size = (widths.sum() * height + 0.7, rows * (height + 0.6))
+    height = min(3.8 if rows == 1 else 3.0, 11 / sum(widths))
+    size = (sum(widths) * height + 0.7, rows * (height + 0.6))
     _, axes = pyplot.subplots(
         rows, len(widths), figsize=size, width_ratios=widths, layout="compressed", squeeze=False
     )
@@ -227,13 +230,14 @@ def _stages(cut: Slice, ax: Any) -> NDArray[Any]:
     for (name, array), (above, below) in zip(stages.items(), axes.T, strict=True):
         after = cut.slicer.shown(array)[cut.where].reshape(*cut.labels.shape, -1).mean(axis=2)
         above.set_title(name, fontsize="medium")
-        below.set_title("inside the mask" if before is None else "change", fontsize="medium")
         if before is None:
             cut.input(above)
             cut.stage(below, array)
+            below.set_title("inside the mask", fontsize="medium")
         else:
             cut.stage(above, array)
             change = after - before
+            below.set_title("change" if change.any() else "no change", fontsize="medium")
             reach = np.abs(usual_ends(change[cut.labels > 0])).max(initial=0) or 1
             _colour_bar(cut.field(below, change, _SIGNED, (-reach, reach)), below, "", under=True)
         before = after

@@ -73,7 +73,7 @@ def write_index(output_folder: Path, cases: Iterable[IndexCase]) -> Path:
 
 def _row(case: IndexCase, output_folder: Path) -> _Row:
     if case.error is not None:
-        return _Row(case.name, without_names(case.error, [os.fspath(case.folder), case.name]))
+        return _Row(case.name, without_names(case.error.removeprefix(f"{case.name}: ")))
     try:
         record = json.loads(Path(case.folder, "result.json").read_bytes())
         return _Row(

@@ -1,7 +1,6 @@
 """Keeping the names of files and folders, which often name patients, out of pages."""
 
 import re
-from collections.abc import Iterable
 from typing import Any
 
 from segfcm.config import Settings
@@ -17,7 +16,7 @@ _CLAUSE = r"(?= (?:is|has|holds|does|needs|cannot|was) |[:;] |$)"
 _PATTERNS = (
     # Where the readers name a bare file, which may have no ending.
     rf"(?<=its file ).+?{_CLAUSE}",
-    r"(?<=\().+(?= holds fewer)",
+    r"(?<=\()(?!it ).+(?= holds fewer)",
     rf"(?:^|(?<=: ))(?!its file |the model ){_WITHIN}+(?= is damaged)",
     r"(?<=its data file ).+(?=; put)",
     r"(?<=\d \().+(?=\), where others)",
@@ -29,10 +28,8 @@ _PATTERNS = (
 _NAMES = re.compile("|".join(_PATTERNS), re.DOTALL)
 
 
-def without_names(message: str, known: Iterable[str] = ()) -> str:
-    """A warning or an error with every path and file name hidden, `known` ones first."""
-    for name in sorted(known, key=len, reverse=True):
-        message = re.sub(rf"(?<![\w/\\]){re.escape(name)}(?![\w/\\])", HIDDEN, message)
+def without_names(message: str) -> str:
+    """A warning or an error with every path and file name hidden."""
     return _NAMES.sub(HIDDEN, message).removeprefix(f"{HIDDEN}: ")
 
 

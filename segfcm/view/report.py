@@ -22,7 +22,7 @@ from segfcm.view.privacy import shown_settings, without_names
 from segfcm.view.slicer import OPACITY, Slicer
 from segfcm.view.viewable import Viewable
 from segfcm.view.window import shade
-from segfcm.view.words import number
+from segfcm.view.words import ending, number
 
 _MOST_VOXELS, _LONGEST_SIDE = 256**3, 2048
 _LOSSLESS_VOXELS = 100_000
@@ -31,7 +31,7 @@ _LOSSLESS_VOXELS = 100_000
 def write_report(path: Path, result: Viewable) -> None:
     """Write one self-contained page: a slice viewer, the clusters, warnings and settings."""
     slicer, strides = Slicer(result), _strides(result)
-    defaults = Settings().recorded()
+    defaults = Settings.model_validate({}).recorded()
     settings = [
         (key.replace("_", "-"), _setting(value), key == "preset" or value != defaults[key])
         for key, value in shown_settings(result.settings).items()
@@ -58,7 +58,7 @@ def notebook_html(result: Viewable) -> str:
 
 
 def _summary(result: Viewable) -> dict[str, Any]:
-    image, record = result.image, result.record
+    image = result.image
     facts = {
         "Preset": result.settings.preset + (f" ({result.contrast})" if result.contrast else ""),
         "Grid": " \N{MULTIPLICATION SIGN} ".join(map(str, image.shape[::-1])),
@@ -66,12 +66,11 @@ def _summary(result: Viewable) -> dict[str, Any]:
     if image.spacing:
         steps = " \N{MULTIPLICATION SIGN} ".join(f"{step:.3g}" for step in image.spacing[::-1])
         facts["Spacing"] = f"{steps} mm"
-    facts["Fit"] = {
-        "converged": f"converged in {record.iterations} iterations",
-        "max_iter": f"stopped at {record.iterations} iterations",
-    }.get(record.stop, "a given model")
+    facts["Fit"] = ending(result.record)
     facts["Mean uncertainty"] = f"{result.mean_uncertainty():.3f}"
     ranges = np.ptp(result.centers, axis=0)
+    if image.colour:
+        ranges[:] = result.centers.max()
     return {
         "facts": facts,
         "clusters": result.clusters,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from segfcm.partition import Cluster
+from segfcm.partition import Cluster, Record
 
 _MOST_IN_LEGEND = 15
 
@@ -20,6 +20,13 @@ def number(value: float, beside: float = 0.0) -> str:
 
 def percent(share: float) -> str:
     return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+
+
+def ending(record: Record) -> str:
+    """How the fit ended."""
+    steps = f"{record.iterations} iteration{'s' * (record.iterations != 1)}"
+    endings = {"converged": f"converged in {steps}", "max_iter": f"stopped at {steps}"}
+    return endings.get(record.stop, "a given model")
 
 
 def size_of(cluster: Cluster, clusters: Sequence[Cluster]) -> str:

@@ -134,6 +134,10 @@ def test_no_name_from_a_header_a_path_or_a_warning_gets_in(samples, tmp_path):
         ("slices 3 and 4 (Doe 3 and Doe 5), where others", "slices 3 and 4 (*), where others"),
         ("needs its data file 'Jane Doe.raw'; put it", "needs its data file *; put it"),
         ("is cut (Jane Doe.raw holds fewer than 9 bytes)", "is cut (* holds fewer than 9 bytes)"),
+        (
+            "a.nii: is cut (it holds fewer voxels); copy it",
+            "is cut (it holds fewer voxels); copy it",
+        ),
         ("DOE_JANE.MR.0001.IMA was read", "* was read"),
         ("37 slices are 4.5 mm apart. Use --volume.", "37 slices are 4.5 mm apart. Use --volume."),
     ],
