@@ -30,16 +30,16 @@ def input_record(image: Image) -> dict[str, Any]:
     if (source := image.source) is None:
         content = hashlib.sha256(np.ascontiguousarray(image.array)).hexdigest()
         return {"identity": None, "sha256": content}
-    return {
-        "format": source.format,
-        "identity": io.identity(source),
-        "sha256": io.fingerprint(source.files),
-    }
+    content = io.fingerprint(source.files)
+    part = {"series": None if source.format == "dicom" else source.series, "volume": source.volume}
+    return {"format": source.format, "identity": io.identity(source), "sha256": content, **part}
 
 
 def identity_of(record: dict[str, Any]) -> list[str | None]:
     """The marks by which an earlier result counts as one of the same input."""
-    return [record["identity"], record["sha256"]]
+    # Two volumes or series of one file share its hash, but are different inputs.
+    whole = record.get("volume") is None and record.get("series") is None
+    return [record["identity"], record["sha256"] if whole else None]
 
 
 def save_result(result: "Result", folder: Path, overwrite: bool) -> None:

@@ -1,10 +1,12 @@
 """`segfcm info INPUT`: what a file or folder holds, and how it would be segmented."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from segfcm.cli.console import say, table
 from segfcm.cli.flags import Parser, requested
+from segfcm.errors import InputError
 
 if TYPE_CHECKING:
     from segfcm.image import Image
@@ -28,11 +30,14 @@ def run(words: list[str]) -> int:
         table(rows, left=3)
         say("Choose one with --series.")
         return 0
-    volumes, volume = found[0].volumes if found else 1, settings.volume
-    if volumes > 1 and volume is None:
-        say(f"Volume 0 of {volumes} is shown. Choose one with --volume.")
-        volume = 0
-    image = io.read(flags.input, series=settings.series, volume=volume, spacing=settings.spacing)
+    read = partial(io.read, flags.input, series=settings.series, spacing=settings.spacing)
+    try:
+        image = read(volume=settings.volume)
+    except InputError as several:
+        if settings.volume is not None:
+            raise
+        image = read(volume=0)  # Any other fault is met again.
+        say(f"{several}. Volume 0:")
     facts = {"series": str(found[0]) if found and found[0].modality else None, **_facts(image)}
     table([(name, fact) for name, fact in facts.items() if fact], left=2)
     for note in image.notes:

@@ -30,7 +30,7 @@ def stretch_contrast(
 def usual_range(volume: NDArray[Any], grid: Grid, tail: float = 0.001) -> tuple[float, float]:
     """The values that leave out a share `tail` at each end; the extremes where those are equal."""
     values = np.sort(volume[np.unravel_index(grid.sample, volume.shape)].astype(float))
-    cut = max(int(tail * len(values)), len(values) >= _FEWEST_FOR_OUTLIERS)
+    cut = max(int(tail * len(values)), int(len(values) >= _FEWEST_FOR_OUTLIERS))
     low, high = values[cut], values[-1 - cut]
     if low == high:
         inside = volume[grid.mask]

@@ -1,0 +1,130 @@
+"""Arrays on the card: making them, moving them, and launching kernels over them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from math import prod
+from typing import Any
+
+import numpy as np
+from numba import cuda
+from numpy.typing import DTypeLike, NDArray
+
+from segfcm.errors import InputError
+
+BLOCK = 256
+
+
+def gpu_kernel(function: Callable[..., None]) -> Any:
+    """Compile `function` for the card on first launch, and keep the code on disk."""
+    try:
+        return cuda.jit(cache=True)(function)
+    except RuntimeError:  # No folder is writable.
+        return cuda.jit(function)
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceArray:
+    """A C-ordered array on the card. Kernels index `flat`, which is cheaper than strides."""
+
+    flat: Any
+    shape: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def reshape(self, *shape: Any) -> "DeviceArray":
+        return DeviceArray(self.flat, np.broadcast_to(0, self.shape).reshape(*shape).shape)
+
+    def __getitem__(self, index: int) -> "DeviceArray":
+        step = prod(self.shape[1:])
+        return DeviceArray(self.flat[index * step : (index + 1) * step], self.shape[1:])
+
+
+def launch(kernel: Any, threads: int, *arguments: Any) -> None:
+    """Run `kernel` on at least `threads` threads. Host arrays among `arguments` are copied over."""
+    on_card = [upload(each) if isinstance(each, np.ndarray) else each for each in arguments]
+    plain = [each.flat if isinstance(each, DeviceArray) else each for each in on_card]
+    if threads:
+        _launch(kernel, -(-threads // BLOCK), min(threads, BLOCK), plain)
+
+
+def _launch(kernel: Any, blocks: int, threads: int, arguments: list[Any]) -> None:
+    kernel[blocks, threads](*arguments)
+
+
+@cache
+def _require_card() -> None:
+    if not cuda.is_available():
+        raise InputError(
+            "no CUDA GPU was found; install NVIDIA's driver and the 'cuda' extra "
+            "(pip install '.[cuda]'), or use --device cpu"
+        )
+    from numba import config
+
+    # Small launches are deliberate. The two targets keep this switch in different places.
+    for each in (config, getattr(cuda, "config", config)):
+        each.CUDA_LOW_OCCUPANCY_WARNINGS = 0
+
+
+def _allocate(size: int, dtype: DTypeLike) -> Any:
+    _require_card()
+    return cuda.device_array(size, dtype)
+
+
+def empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> DeviceArray:
+    try:
+        return DeviceArray(_allocate(prod(shape), dtype), tuple(shape))
+    except Exception as error:  # Each target, and each of their bindings, has its own class.
+        if "OUT_OF_MEMORY" not in str(error):
+            raise
+        raise InputError(
+            f"the GPU has no room for another {prod(shape) * np.dtype(dtype).itemsize / 1e9:.1f} GB; "
+            "use a mask, fewer clusters, or --device cpu"
+        ) from error
+
+
+@cache
+def absent(dtype: DTypeLike) -> DeviceArray:
+    """Stands for an optional argument that was not given."""
+    return empty((0,), dtype)
+
+
+def zeros(shape: tuple[int, ...]) -> DeviceArray:
+    array = empty(shape)
+    launch(_clear, array.size, array)
+    return array
+
+
+def upload(array: NDArray[Any] | DeviceArray) -> DeviceArray:
+    if isinstance(array, DeviceArray):
+        return array
+    target = empty(array.shape, array.dtype)
+    if array.size:
+        target.flat.copy_to_device(np.ascontiguousarray(array).reshape(-1))
+    return target
+
+
+def download(array: DeviceArray) -> NDArray[Any]:
+    return array.flat.copy_to_host().reshape(array.shape)
+
+
+def take(rows: DeviceArray, index: NDArray[np.intp]) -> NDArray[np.float32]:
+    picked = empty((rows.shape[0], len(index)))
+    launch(_gather, picked.size, rows, rows.shape[1], index, picked)
+    return download(picked)
+
+
+@gpu_kernel
+def _clear(array: Any) -> None:
+    i = cuda.grid(1)
+    if i < array.size:
+        array[i] = 0
+
+
+@gpu_kernel
+def _gather(rows: Any, width: int, index: Any, picked: Any) -> None:
+    i = cuda.grid(1)
+    if i < picked.size:
+        picked[i] = rows[i // index.size * width + index[i % index.size]]

@@ -1,0 +1,61 @@
+"""Mean-field sweeps of a Potts model on the card."""
+
+from typing import Any
+
+import numpy as np
+from numba import cuda
+from numpy.typing import NDArray
+
+from segfcm.kernels.cuda.memory import DeviceArray, empty, gpu_kernel, launch
+from segfcm.kernels.cuda.voxels import Triple, flat_index, place
+from segfcm.kernels.formulas import ONE, ZERO, belief, f32
+
+
+def mrf_sweeps(
+    evidence: DeviceArray, coupling: NDArray[np.float32], floor: float, sweeps: int
+) -> DeviceArray:
+    # Neighbours along a row are read as they were before it, so each half sweep writes a copy.
+    beliefs, copies = evidence, [empty(evidence.shape), empty(evidence.shape)]
+    shape, count = evidence.shape[1:], evidence[0].size
+    for half in range(2 * sweeps):
+        arguments = (shape, count, tuple(coupling), f32(floor), half % 2)
+        launch(_half_sweep, count, evidence, beliefs, *arguments, copies[half % 2])
+        beliefs = copies[half % 2]
+    return beliefs
+
+
+@gpu_kernel
+def _half_sweep(
+    evidence: Any,
+    beliefs: Any,
+    shape: Triple,
+    count: int,
+    coupling: tuple[f32, f32, f32],
+    floor: f32,
+    colour: int,
+    out: Any,
+) -> None:
+    i = cuda.grid(1)
+    if i >= count:
+        return
+    z, y, x = place(i, shape)
+    if (z + y) % 2 != colour:
+        for at in range(i, out.size, count):
+            out[at] = beliefs[at]
+        return
+    total = ZERO
+    for base in range(0, out.size, count):
+        votes = ZERO
+        for side in (-1, 1):
+            faces = (
+                flat_index(z + side, y, x, shape),
+                flat_index(z, y + side, x, shape),
+                flat_index(z, y, x + side, shape),
+            )
+            for axis in range(3):
+                if faces[axis] >= 0:
+                    votes += coupling[axis] * beliefs[base + faces[axis]]
+        out[base + i] = belief(evidence[base + i], floor, votes)
+        total += out[base + i]
+    for at in range(i, out.size, count):
+        out[at] *= ONE / total if total > 0 else ZERO
