@@ -1,6 +1,6 @@
 """A segmentation as plain data, and the small model that produced it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,11 @@ class Model:
     """None: derive it from each image's noise."""
     mrf_strength: float | None = None
     """None: derive it from each image's noise."""
+
+    def reordered(self, order: NDArray[np.intp]) -> "Model":
+        """The same model with its clusters in this order."""
+        norms = None if self.norms is None else self.norms[order]
+        return replace(self, centers=self.centers[order], norms=norms)
 
 
 @dataclass(frozen=True)
