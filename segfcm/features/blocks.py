@@ -98,7 +98,7 @@ def fit_projection(
         within[owner == name] = _channel_weights(settings, name, owner, channels, colour)
     variance = (owner[:, None] == owner) @ (np.diag(total) * within**2)
     weights *= within
-    matrix = np.diag(weights / np.sqrt(np.where(variance > 1e-14, variance, 1)))
+    matrix = np.diag(weights / np.sqrt(np.where(variance > 0, variance, np.inf)))
     # Position hardly changes between neighbours, so whitening would let it swamp the rest.
     if settings.whiten and (seen := owner != "position").any():
         part = np.ix_(seen, seen)

@@ -10,13 +10,17 @@ from segfcm.features.cells import Cells, directions, textured_axes, voxels_in
 from segfcm.features.stencils import Floats
 from segfcm.features.texture import like_image, value_range
 from segfcm.grid import Grid, as_stack
-from segfcm.jit import kernel
+from segfcm.jit import kernel, scalar
+
+Levels, Index, Doubles = NDArray[np.int32], NDArray[np.intp], NDArray[np.float64]
+f32 = np.float32
 
 GLCM_PROPERTIES = ("contrast", "homogeneity", "energy", "entropy", "correlation")
 MOST_LEVELS = 256
 
 _OF_A_FLAT_WINDOW = np.array([0, 1, 1, 0, 1], np.float32)[:, None]
 _DISTANCES = (1, 2)
+_UNIT = 2.0**28  # In fixed point, a pair that leaves takes away exactly what it added.
 
 
 def glcm_features(
@@ -53,15 +57,20 @@ def glcm_features(
         raise InputError(f"limits must ascend, got {limits}")
     stack, grid = as_stack(image, mask, spacing, channel_axis)
     voxels, steps = Cells(grid, np.ones(3, np.intp)), directions(grid, distance)
-    out = np.zeros((len(stack), len(steps) if directional else 1, 6, *grid.mask.shape), np.float32)
-    for volume, sums in zip(stack, out, strict=True):
+    if not len(steps):
+        raise InputError("a single voxel has no texture; give a larger image")
+    groups = steps[:, None] if directional else steps[None]
+    out = np.zeros((len(stack), len(groups), 5, *grid.mask.shape), f32)
+    for volume, channel in zip(stack, out, strict=True):
         grey = _quantised(volume, grid, levels, *(limits or value_range(volume, grid)))
-        for k, step in enumerate(steps):
-            _add_properties(grey, levels, step, radius, voxels, sums[k * directional], False)
-    for sums in out.reshape(-1, *out.shape[2:]):
-        sums[:5] *= grid.mask / np.maximum(sums[5], 1)
-        sums[:5, grid.mask & (sums[5] == 0)] = _OF_A_FLAT_WINDOW
-    return like_image(out[:, :, :5].reshape(-1, *grid.mask.shape), image, channel_axis)
+        for group, sums in zip(groups, channel, strict=True):
+            seen = np.zeros(grid.mask.shape, f32)
+            for step in group:
+                seen += _add_properties(grey, levels, step, radius, voxels, sums) > 0
+            sums *= grid.mask / np.maximum(seen, 1)
+            if (lone := grid.mask & (seen == 0)).any():
+                sums[:, lone] = _OF_A_FLAT_WINDOW
+    return like_image(out.reshape(-1, *grid.mask.shape), image, channel_axis)
 
 
 def cooccurrence(volume: Floats, cells: Cells, levels: int) -> Iterator[Floats]:
@@ -69,146 +78,179 @@ def cooccurrence(volume: Floats, cells: Cells, levels: int) -> Iterator[Floats]:
     grey = _quantised(volume, cells.fine, levels, 0, 1)
     for distance in _DISTANCES:
         for step in directions(cells.fine, distance):
-            sums = np.zeros((6, *cells.shape), np.float32)
-            _add_properties(grey, levels, step, distance, cells, sums, True)
-            share = np.ascontiguousarray(sums[5])
-            contrast, homogeneity, energy, entropy, correlation = sums[:5]
+            sums = np.zeros((5, *cells.shape), f32)
+            share = _add_properties(grey, levels, step, distance, cells, sums)
+            contrast, homogeneity, energy, entropy, correlation = sums
             even = np.log(contrast + 0.1), homogeneity, np.log(energy + 0.01), entropy
             for values in (*even, np.arctanh(0.98 * correlation)):
                 yield cells.filled(values, share)
 
 
-def _quantised(
-    volume: Floats, grid: Grid, levels: int, low: float, high: float
-) -> NDArray[np.int32]:
+def _quantised(volume: Floats, grid: Grid, levels: int, low: float, high: float) -> Levels:
     """Levels from 0; -1 outside the mask."""
     scaled = (volume - np.float32(low)) * np.float32(levels) / np.float32(high - low or 1)
     return np.where(grid.mask, scaled.clip(0, levels - 1).astype(np.int32), np.int32(-1))
 
 
 def _add_properties(
-    grey: NDArray[np.int32],
-    levels: int,
-    step: NDArray[np.intp],
-    radius: int,
-    cells: Cells,
-    sums: Floats,
-    as_share: bool,
-) -> None:
-    """Add the properties of each cell and `radius` around it to `sums[:5]`.
+    grey: Levels, levels: int, step: Index, radius: int, cells: Cells, sums: Floats
+) -> Floats:
+    """Add the properties of each cell and `radius` around it to `sums`, (5, *cells.shape).
 
-    `sums[5]` gains 1 if the window holds a pair or, `as_share`, the share of a full window's.
+    Return the share of each window's pairs that lie inside the mask.
     """
     reach = voxels_in(cells.fine, radius * cells.fine.finest) * textured_axes(cells.fine)
     # Where the first voxel of a pair may lie, from the cell's corner.
     first, last = np.maximum(-step, 0) - reach, cells.size + reach - np.maximum(step, 0)
-    most = int(np.minimum(last - first, grey.shape).prod())
-    # A bin holds its place in these tables: one part for pairs of two levels, which fill two
-    # entries of the matrix, one for pairs of one level, and one for pairs that leave the mask.
-    n = np.arange(most + 1.0)
-    log = np.log(np.maximum(n, 1))
-    tables = [[2 * n**2, 4 * n**2, 0 * n], [2 * n * log, 2 * n * (log + np.log(2)), 0 * n]]
-    # In fixed point, what a pair adds is exactly what it takes away again.
-    rises = np.diff(
-        np.reshape(tables, (2, -1)).T.dot([[1, 0], [0, _UNIT]]).astype(np.int64), axis=0
-    )
+    extent, width = np.minimum(last - first, grey.shape), grey.shape[2]
+    most = int(extent.prod())
+    rises, logs = _rises(most), np.log(2 * np.arange(most + 1).clip(1))
     empty = np.append(np.eye(levels, dtype=np.uint32), np.uint32(2)) * np.uint32(most + 1)
-    constants = (levels, step, first, last, cells.size, np.ascontiguousarray(rises), log)
+    # The pairs of a row of windows are numbered from the first one that lies inside the image.
+    corners = np.arange(cells.shape[2] + 1) * cells.size[2] - max(-step[2], 0)
+    spans = (corners[:, None] + [first[2], last[2]]).clip(0, max(width - abs(step[2]), 0))
+    spans[-1] = spans[-2, 1]  # One step past the last cell, the window is empty again.
+    windows = (step, first, last, cells.size, spans.astype(np.uintp))
+    pairs = np.empty(cells.shape, f32)
 
     def work(start: int, stop: int) -> None:
-        codes = np.empty((np.minimum(last - first, grey.shape)[:2].prod(), grey.shape[2]), "u4")
-        moments = np.empty((5, grey.shape[2]))
-        full = most if as_share else 1
-        _slide_rows(grey, *constants, full, start, stop, empty.copy(), codes, moments, sums)
+        codes = np.empty((extent[0] * extent[1], width), np.uint32)
+        scratch = (empty.copy(), codes, np.empty((5, width)), np.empty((6, len(spans)), f32))
+        _slide_rows(grey, levels, *windows, rises, logs, start, stop, *scratch, sums, pairs)
 
     cells.map_rows(work)
+    return pairs / f32(most)
 
 
-_UNIT = 2.0**28
+def _rises(most: int) -> NDArray[np.int64]:
+    """What one more pair in a bin adds to the matrix's sum of `n^2`, and to that of `n log n`.
+
+    A bin holds its row in this table. The table has a part for pairs of two levels, which fill two
+    entries of the matrix, one for pairs of one level, and one for pairs that leave the mask.
+    """
+    n = np.arange(most + 1)
+    squares = [2 * n**2, 4 * n**2, 0 * n]
+    logs = [2 * n * np.log(n.clip(1)), 2 * n * np.log(2 * n.clip(1)), 0 * n]
+    table = np.column_stack([np.ravel(squares), (np.ravel(logs) * _UNIT).astype(np.int64)])
+    return np.diff(table, axis=0)
 
 
 @kernel
 def _slide_rows(
-    grey: NDArray[np.int32],
+    grey: Levels,
     levels: int,
-    step: NDArray[np.intp],
-    first: NDArray[np.intp],
-    last: NDArray[np.intp],
-    size: NDArray[np.intp],
+    step: Index,
+    first: Index,
+    last: Index,
+    size: Index,
+    spans: NDArray[np.uintp],
     rises: NDArray[np.int64],
-    log: NDArray[np.float64],
-    full: int,
+    logs: Doubles,
     start: int,
     stop: int,
     bins: NDArray[np.uint32],
     codes: NDArray[np.uint32],
-    moments: NDArray[np.float64],
+    columns: Doubles,
+    windows: Floats,
     sums: Floats,
+    pairs: Floats,
 ) -> None:
     depth, height, width = grey.shape
-    columns, shift = max(width - abs(step[2]), 0), max(-step[2], 0)
-    pairs_at, total_at, squares_at = moments[0], moments[1], moments[2]
-    contrast_at, nearness_at = moments[3], moments[4]
-    one = np.uint32(1)
+    length, shift = max(width - abs(step[2]), 0), max(-step[2], 0)
     for line in range(start, stop):
         k, j = line // sums.shape[2], line % sums.shape[2]
-        # Code each pair in this row of windows, and sum down the columns what needs no matrix.
         for moment in range(5):
-            for x in range(columns):
-                moments[moment, x] = 0
+            for x in range(length):
+                columns[moment, x] = 0
         rows = 0
         for z in range(max(k * size[0] + first[0], 0), min(k * size[0] + last[0], depth)):
             for y in range(max(j * size[1] + first[1], 0), min(j * size[1] + last[1], height)):
-                if not (z + step[0] < depth and 0 <= y + step[1] < height):
-                    continue
-                own, other = grey[z, y, shift:], grey[z + step[0], y + step[1], shift + step[2] :]
-                code = codes[rows]
-                rows += 1
-                for x in range(columns):
-                    low, high = min(own[x], other[x]), max(own[x], other[x])
-                    code[x] = low * levels + high if low >= 0 else levels * levels
-                for x in range(columns):
-                    a, b = np.float32(own[x]), np.float32(other[x])
-                    valid, gap = np.float32(1 if min(a, b) >= 0 else 0), (a - b) * (a - b)
-                    pairs_at[x] += valid
-                    total_at[x] += valid * (a + b)
-                    squares_at[x] += valid * (a * a + b * b)
-                    contrast_at[x] += valid * gap
-                    nearness_at[x] += valid / (np.float32(1) + gap)
+                if z + step[0] < depth and 0 <= y + step[1] < height:
+                    other = grey[z + step[0], y + step[1], shift + step[2] :]
+                    _code_pairs(grey[z, y, shift:], other, length, levels, codes[rows], columns)
+                    rows += 1
+        _slide(codes[:rows], columns, spans, rises, logs, bins, windows)
+        _add_row(windows, sums, k, j)
+        for i in range(sums.shape[3]):
+            pairs[k, j, i] = windows[0, i]
 
-        pairs = total = squares = contrast = nearness = 0.0
-        power = information = 0
-        left = right = np.uintp(0)
-        # One step past the last cell, the window is empty again.
-        for i in range(sums.shape[3] + 1):
-            end = np.uintp(min(max(i * size[2] + last[2] - shift, 0), columns))
-            begin = np.uintp(min(max(i * size[2] + first[2] - shift, 0), columns))
-            if i == sums.shape[3]:
-                begin = end = right
-            for x in range(left, min(begin, right)):
-                for row in range(rows):
-                    bins[codes[row, x]] = place = np.uint32(bins[codes[row, x]] - one)
-                    power -= rises[place, 0]
-                    information -= rises[place, 1]
-                pairs, total = pairs - pairs_at[x], total - total_at[x]
-                squares, contrast = squares - squares_at[x], contrast - contrast_at[x]
-                nearness -= nearness_at[x]
-            for x in range(max(begin, right), end):
-                for row in range(rows):
-                    place = bins[codes[row, x]]
-                    bins[codes[row, x]] = place + one
-                    power += rises[place, 0]
-                    information += rises[place, 1]
-                pairs, total = pairs + pairs_at[x], total + total_at[x]
-                squares, contrast = squares + squares_at[x], contrast + contrast_at[x]
-                nearness += nearness_at[x]
-            left, right = begin, end
-            if pairs > 0:
-                each, spread = 0.5 / pairs, 2 * pairs * squares - total * total
-                entropy = log[int(pairs)] + np.log(2.0) - information * each / _UNIT
-                sums[0, k, j, i] += 2 * contrast * each
-                sums[1, k, j, i] += 2 * nearness * each
-                sums[2, k, j, i] += np.sqrt(np.float32(power)) * each
-                sums[3, k, j, i] += max(entropy, 0)
-                sums[4, k, j, i] += 1 - 2 * pairs * contrast / spread if spread > 0 else 1
-                sums[5, k, j, i] += 1 if pairs >= full else pairs / full
+
+@scalar
+def _code_pairs(
+    own: Levels, other: Levels, length: int, levels: int, code: NDArray[np.uint32], columns: Doubles
+) -> None:
+    """Give each pair its bin, and add to its column the five sums that need no matrix."""
+    for x in range(length):
+        low, high = min(own[x], other[x]), max(own[x], other[x])
+        code[x] = low * levels + high if low >= 0 else levels * levels
+    pairs, total, squares, contrast, nearness = (
+        columns[0],
+        columns[1],
+        columns[2],
+        columns[3],
+        columns[4],
+    )
+    for x in range(length):
+        a, b = f32(own[x]), f32(other[x])
+        valid, gap = f32(1) if min(a, b) >= 0 else f32(0), (a - b) * (a - b)
+        pairs[x] += valid
+        total[x] += valid * (a + b)
+        squares[x] += valid * (a * a + b * b)
+        contrast[x] += valid * gap
+        nearness[x] += valid / (f32(1) + gap)
+
+
+@scalar
+def _slide(
+    codes: NDArray[np.uint32],
+    columns: Doubles,
+    spans: NDArray[np.uintp],
+    rises: NDArray[np.int64],
+    logs: Doubles,
+    bins: NDArray[np.uint32],
+    windows: Floats,
+) -> None:
+    """Move the window through `spans`, a column out and a column in, and note its sums."""
+    pairs = total = squares = contrast = nearness = 0.0
+    power = information = 0
+    left = right = spans[0, 0]
+    for i in range(len(spans)):
+        for x in range(left, spans[i, 0]):
+            for row in range(np.uintp(len(codes))):
+                bins[codes[row, x]] = place = np.uint32(bins[codes[row, x]] - np.uint32(1))
+                power -= rises[place, 0]
+                information -= rises[place, 1]
+            pairs, total = pairs - columns[0, x], total - columns[1, x]
+            squares, contrast = squares - columns[2, x], contrast - columns[3, x]
+            nearness -= columns[4, x]
+        for x in range(right, spans[i, 1]):
+            for row in range(np.uintp(len(codes))):
+                place = bins[codes[row, x]]
+                bins[codes[row, x]] = place + np.uint32(1)
+                power += rises[place, 0]
+                information += rises[place, 1]
+            pairs, total = pairs + columns[0, x], total + columns[1, x]
+            squares, contrast = squares + columns[2, x], contrast + columns[3, x]
+            nearness += columns[4, x]
+        left, right = spans[i, 0], spans[i, 1]
+        windows[0, i], windows[1, i] = pairs, 2 * pairs * squares - total * total
+        windows[2, i], windows[3, i], windows[4, i] = contrast, nearness, power
+        windows[5, i] = 2 * pairs * logs[int(pairs)] - information / _UNIT
+
+
+@scalar
+def _add_row(windows: Floats, sums: Floats, k: int, j: int) -> None:
+    pairs, spread, contrast = windows[0], windows[1], windows[2]
+    nearness, power, information = windows[3], windows[4], windows[5]
+    for i in range(sums.shape[3]):
+        each = f32(1) / pairs[i] if pairs[i] > 0 else f32(0)
+        unlike = f32(2) * pairs[i] * contrast[i] / spread[i] if spread[i] > 0 else f32(0)
+        contrast[i] *= each
+        nearness[i] *= each
+        power[i] = np.sqrt(power[i]) * each * f32(0.5)
+        information[i] = max(information[i] * each * f32(0.5), f32(0))
+        spread[i] = min(pairs[i], f32(1)) - unlike
+    for feature in range(5):
+        source, target = windows[(2, 3, 4, 5, 1)[feature]], sums[feature, k, j]
+        for i in range(len(target)):
+            target[i] += source[i]

@@ -18,6 +18,7 @@ Matrix = NDArray[np.float64]
 _SAMPLES = 1 << 14
 _VOXELS_A_CHUNK = 1 << 13
 _RIDGE = 1e-3
+_ROUNDING = 1e-6  # A float32 feature that varies by less than this share of itself is constant.
 
 
 def whiten_features(
@@ -63,7 +64,8 @@ def covariances(
         places = np.vstack([index, grid.shifted(index, np.diag(reach)[grid.nearness > 0])[0]])
     values = np.array([feature.reshape(-1).take(places) for feature in features], float)
     mean = values[:, 0].mean(axis=1)
-    centred = values[:, 0] - mean[:, None]
+    values[values[:, 0].std(axis=1) <= _ROUNDING * np.abs(mean)] = 0
+    centred = values[:, 0] - values[:, 0].mean(axis=1)[:, None]
     changes = (values[:, 1:] - values[:, :1]).reshape(len(values), -1)
     local = changes @ changes.T / max(changes.shape[1], 1)
     # Where few windows fit into the mask, correlations are chance, and whitening would chase them.
@@ -80,7 +82,7 @@ def whitening(
     Whitening would undo a factor on a feature. A lower weight makes it count as noisier instead.
     """
     size = np.sqrt(np.diag(local) + _RIDGE * np.diag(total))
-    gains = np.divide(1, size, out=np.zeros_like(size), where=size > 1e-7)
+    gains = np.divide(1, size, out=np.zeros_like(size), where=size > 0)
     noise = local * np.outer(gains, gains) + _RIDGE * np.eye(len(local))
     noise *= np.where(weights[:, None] == weights, (weights.max() / weights) ** 2, 1)
     matrix = principal(np.linalg.inv(np.linalg.cholesky(noise)) * gains, total, components)

@@ -13,6 +13,7 @@ from segfcm.fcm.solver import Fit
 from segfcm.features import scaling
 from segfcm.features.blocks import cell_block, fit_projection, refuse_idle
 from segfcm.features.borders import description_length, redraw_borders
+from segfcm.features.cells import textured_axes
 from segfcm.features.stencils import LocalMean
 from segfcm.features.texture import TextureSampling
 from segfcm.kernels import Array, beside, to_host
@@ -26,7 +27,7 @@ from segfcm.progress import stage
 
 Stack = NDArray[np.float32]
 
-_WINDOW_IN_CELLS = 2.5
+_PLANE_WINDOW, _VOLUME_WINDOW = 2.5, 1.5  # Sigmas in cells. Both hold about 1,200 voxels.
 _FEWEST_WINDOWS = 12  # Along the longest side. Only a thumbnail narrows the window.
 _BORDER_STRENGTH = 6.0
 # Settings that are served here, and that the voxel route must not serve again.
@@ -53,8 +54,9 @@ class TextureRoute(VoxelRoute):
         self.whole, self.asked = scene, settings
         sampling, stack = TextureSampling(scene.grid, settings.texture_scale), to_host(scene.values)
         self.cells, grid = sampling.cells, sampling.cells.grid
+        usual = _VOLUME_WINDOW if textured_axes(scene.grid).all() else _PLANE_WINDOW
         widest = max(max(grid.mask.shape) / _FEWEST_WINDOWS, 1)
-        self.window = settings.texture_window or min(_WINDOW_IN_CELLS, widest) * grid.finest
+        self.window = settings.texture_window or min(usual, widest) * grid.finest
         widened = LocalMean(grid, self.window)
         blocks = [
             cell_block(name, stack, sampling, scene.colour, settings) for name in settings.features

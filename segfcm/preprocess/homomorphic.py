@@ -14,7 +14,7 @@ Stack = NDArray[np.float32]
 
 _SIGMAS_A_SIDE, _BLOCKS_A_SIGMA = 8, 4
 _BLACK = 0.1
-"""Of the mean brightness. Anything darker is a surround or a hole, and tells nothing of the light."""
+"""Of the mean brightness. What is darker is a surround or a hole, and says nothing of light."""
 
 
 def correct_homomorphic(
