@@ -11,9 +11,9 @@ import numpy as np
 from segfcm import io, pipeline, view
 from segfcm.api import Job, Result
 from segfcm.api.guidance import split_arrays
-from segfcm.api.models import load_model, with_model_settings
+from segfcm.api.models import with_model_settings
 from segfcm.api.saving import identity_of, write_record
-from segfcm.batch import blocks
+from segfcm.batch import blocks, volume_fit
 from segfcm.batch.countdown import counted, quiet
 from segfcm.batch.survey import Survey
 from segfcm.config import Request, Settings, request
@@ -24,10 +24,8 @@ from segfcm.io.folder import check_replaceable, staged
 from segfcm.io.zarr import Volume, create_map, open_volume
 from segfcm.palette import palette
 from segfcm.parallel import limit_threads
-from segfcm.partition import Cluster, Model, Partition
+from segfcm.partition import Cluster, Model
 from segfcm.pipeline import Guidance
-from segfcm.pipeline.scene import prepare
-from segfcm.preprocess.denoise import gaussian_width
 from segfcm.progress import stage
 
 _LABELS, _MEMBERSHIPS = "labels.zarr", "memberships.zarr"
@@ -83,7 +81,7 @@ def run_blockwise(
             source["identity"] = io.identity(place)
         check_replaceable(folder, identity_of(source), settings.overwrite)
         try:
-            fitted, fixed = _fit(survey, settings)
+            fitted, fixed = volume_fit.fit(survey, settings)
         except InputError as error:
             raise type(error)(f"{volume.path or 'the array'}: {error}") from error
         with staged(folder, identity_of(source), settings.overwrite) as scratch:
@@ -102,33 +100,6 @@ def run_blockwise(
     return BlockwiseResult(
         labels, memberships, result.clusters, fitted.model, settings, fitted.warnings
     )
-
-
-def _fit(survey: Survey, settings: Settings) -> tuple[Partition, Settings]:
-    """The sample's partition, and settings, with nothing left that a block would measure anew."""
-    image, mask = survey.sample()
-    guidance, given = Guidance(mask), settings.model and load_model(settings.model, settings)
-    raw = settings.model_copy(update={"denoise": "none", "device": "cpu"})
-    scene = prepare(image, raw, guidance, given.calibration if given else None)
-    calibration = replace(scene.calibration, relative=False)
-    if settings.denoise == "gaussian" and settings.denoise_width is None:
-        assert calibration.noise is not None
-        noise = calibration.noise / calibration.scale
-        width = gaussian_width(scene.values, scene.grid, noise, calibration.grain)
-        change = {"denoise_width": width} if width else {"denoise": "none"}
-        settings = settings.model_copy(update=change)
-    del scene
-    count = {"clusters": len(given.centers)} if given else {}
-    fitted = pipeline.partition(image, settings.model_copy(update=count), guidance)
-    # A saved model leaves these to the noise, and only a fit reports them.
-    strengths = {name: getattr(fitted.model, name) for name in ("spatial_strength", "mrf_strength")}
-    if given:
-        fitted = pipeline.partition(image, settings, guidance, given)
-    model = replace(fitted.model, calibration=calibration, **strengths)
-    few = fitted.memberships[(slice(None), *[slice(1)] * image.ndim)].copy()
-    lost = (f"{survey.missing} voxels are NaN or infinite; they have label 0",)
-    warnings = lost * bool(survey.missing) + fitted.warnings
-    return replace(fitted, model=model, memberships=few, warnings=warnings), settings
 
 
 def _apply(

@@ -94,6 +94,5 @@ def finished(reference: Reference, measures: Sequence[tuple[NDArray[Any], NDArra
         shares, centers = (np.array(each) for each in zip(*measures, strict=True))
         weights = np.broadcast_to(shares[..., None] + 1e-9, centers.shape)
         order = label_order(np.average(centers, axis=0, weights=weights), reference.colour)
-        norms = None if model.norms is None else model.norms[order]
-        model = replace(model, centers=model.centers[order], norms=norms)
+        model = model.reordered(order)
     return model_text(model, reference.settings)

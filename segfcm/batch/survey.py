@@ -1,14 +1,13 @@
-"""What one pass tells of a volume that does not fit in memory: a coarse copy, a mask, a sample."""
+"""What one pass tells of a volume that does not fit in memory: a coarse copy and its mask."""
 
 import hashlib
-from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.batch.blocks import block_shape, boxes, strided, within
+from segfcm.batch.blocks import block_shape, boxes, strided
 from segfcm.batch.countdown import counted
 from segfcm.config import Settings
 from segfcm.errors import InputError
@@ -20,10 +19,24 @@ from segfcm.pipeline.scene import channels_of
 
 Mask = NDArray[np.bool_]
 
-SAMPLE_VALUES = 1 << 24
-"""The size of the coarse copy, and of the patches together. A smaller volume is fitted whole."""
+OVERVIEW_VALUES = 1 << 24
+"""The size of the coarse copy. A volume that is no larger is fitted whole."""
 
-_PATCH = {2: 128, 3: 32}
+
+class Extent:
+    """The size and the bounding box of a mask that is seen block by block."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.count, self._hits = 0, [np.zeros(size, bool) for size in shape]
+
+    def add(self, mask: Mask, box: Box) -> None:
+        self.count += int(np.count_nonzero(mask))
+        for axis, hits in enumerate(self._hits):
+            hits[box[axis]] |= mask.any(tuple({*range(mask.ndim)} - {axis}))
+
+    def corners(self) -> NDArray[np.intp]:
+        """The first voxel and the one past the last, shape (2, axes)."""
+        return np.transpose([np.flatnonzero(hits)[[0, -1]] + [0, 1] for hits in self._hits])
 
 
 class Survey:
@@ -36,72 +49,53 @@ class Survey:
                 "save both on one grid"
             )
         self.volume, self._given, shape = volume, mask, np.array(volume.shape)
-        self._block = block_shape(volume.shape, volume.chunks, 64 * volume.channels)
+        self.block = block_shape(volume.shape, volume.chunks, 64 * volume.channels)
+        """A block for passes that hold no memberships."""
         self.strides, steps = np.ones(len(shape), int), volume.geometry.steps(len(shape))
-        while np.prod(coarse := -(-shape // self.strides)) * volume.channels > SAMPLE_VALUES:
+        while np.prod(coarse := -(-shape // self.strides)) * volume.channels > OVERVIEW_VALUES:
             self.strides[np.argmin(np.where(coarse > 16, self.strides * steps, np.inf))] += 1
 
         self._interior: Mask | None = None
-        self.missing = 0
+        self.extent, nonzero = Extent(volume.shape), Extent(volume.shape)
+        values, inside, self.sha256 = self._scan(tuple(coarse), nonzero)
+        self.missing = 0 if mask else int(shape.prod()) - self.extent.count
         """How many voxels are NaN or infinite, if no mask is given."""
-        values, inside, self.sha256 = self._scan(tuple(coarse))
         affine = volume.geometry.affine * [*self.strides[::-1], 1, 1][:4]
-        self.overview = self._image(values, replace(volume.geometry, affine=affine))
+        self.overview = self.image(values, replace(volume.geometry, affine=affine))
         """Every `strides`-th voxel."""
-        channels, given = channels_of(self.overview, Guidance()), None if mask is None else inside
-        self._inside = choose_mask(self.overview, channels, given, settings)[0]
-        if (inside & ~self._inside).any():
+        channels = channels_of(self.overview, Guidance())
+        self.inside = choose_mask(self.overview, channels, inside if mask else None, settings)[0]
+        """The mask of the coarse copy."""
+        self.whole = self.overview.shape == volume.shape
+        if (inside & ~self.inside).any():
             from scipy.ndimage import binary_erosion
 
             # A surround of zeros: these are left out, but for those deep inside the subject.
-            self._interior = binary_erosion(self._inside, iterations=2)
+            self._interior, self.extent = binary_erosion(self.inside, iterations=2), nonzero
 
     def read(self, box: Box) -> tuple[Image, Mask]:
         """The image in `box`, and which of its voxels are segmented."""
         values = self.volume.read(box)
-        return self._image(values), self._mask(values, box)
+        return self.image(values), self._mask(values, box)
 
-    def sample(self) -> tuple[Image, Mask]:
-        """Patches from all over the mask, side by side with a gap between, and their mask."""
-        shape = np.array(self.volume.shape)
-        if (self.strides == 1).all():
-            return self.read(tuple(slice(0, size) for size in shape))
-        size, along = np.minimum(shape, _PATCH[len(shape)]), int(shape.argmax())
-        count = max(SAMPLE_VALUES // (int(size.prod()) * self.volume.channels), 8)
-        corners = (self._spread_points(count) - size // 2).clip(0, shape - size)
-        near = defaultdict(list)
-        for corner in corners:
-            near[tuple(corner // self._block)].append(corner)
-        gap, patches, masks = np.zeros((len(shape) + 1, 2), int), [], []
-        gap[along, 1] = 1
-        for group in counted(near.values(), len(near), "blocks sampled"):
-            outer = tuple(map(slice, np.min(group, axis=0), np.max(group, axis=0) + size))
-            values = self.volume.read(outer)
-            mask = self._mask(values, outer)
-            for corner in group:
-                where = within(tuple(map(slice, corner, corner + size)), outer)
-                patches.append(np.pad(values[where], gap, "edge"))
-                masks.append(np.pad(mask[where], gap[:-1]))
-        return self._image(np.concatenate(patches, along)), np.concatenate(masks, along)
+    def image(self, values: NDArray[Any], geometry: Geometry | None = None) -> Image:
+        """Values of this volume, ([z,] y, x, channel), as an image."""
+        channels = values.shape[-1]
+        colour = values.ndim == 3 and channels == 3 and values.dtype == np.uint8
+        array = values if channels > 1 else values[..., 0]
+        return Image(array, channels, geometry or self.volume.geometry, colour)
 
-    def _spread_points(self, count: int) -> NDArray[np.intp]:
-        """One random voxel, (count, axes), from each of `count` equal shares of the mask."""
-        rng, index = np.random.default_rng(0), np.flatnonzero(self._inside)
-        picked = index[((np.arange(count) + rng.random(count)) * len(index) / count).astype(int)]
-        points = np.transpose(np.unravel_index(picked, self._inside.shape))
-        return points * self.strides + rng.integers(self.strides, size=points.shape)
-
-    def _scan(self, coarse: tuple[int, ...]) -> tuple[NDArray[Any], Mask, str]:
-        content, parts = hashlib.sha256(), boxes(self.volume.shape, self._block)
+    def _scan(self, coarse: tuple[int, ...], nonzero: Extent) -> tuple[NDArray[Any], Mask, str]:
+        content, parts = hashlib.sha256(), boxes(self.volume.shape, self.block)
         values, inside = None, np.empty(coarse, bool)
         for box in counted(parts, len(parts), "blocks surveyed"):
             content.update((block := self.volume.read(box)).data)
+            self.extent.add(mask := self._mask(block, box), box)
+            nonzero.add(mask & (block[..., 0] != 0), box)
             if values is None:
                 values = np.empty((*coarse, self.volume.channels), block.dtype)
-            if block.dtype.kind == "f" and self._given is None:
-                self.missing += int(np.count_nonzero(~np.isfinite(block).all(axis=-1)))
             there, here = strided(box, self.strides.tolist())
-            values[there], inside[there] = block[here], self._mask(block, box)[here]
+            values[there], inside[there] = block[here], mask[here]
         assert values is not None
         return values, inside, content.hexdigest()
 
@@ -115,9 +109,3 @@ class Survey:
         else:
             mask = np.ones(values.shape[:-1], bool)
         return mask & np.isfinite(values).all(axis=-1) if values.dtype.kind == "f" else mask
-
-    def _image(self, values: NDArray[Any], geometry: Geometry | None = None) -> Image:
-        channels = values.shape[-1]
-        colour = values.ndim == 3 and channels == 3 and values.dtype == np.uint8
-        array = values if channels > 1 else values[..., 0]
-        return Image(array, channels, geometry or self.volume.geometry, colour)

@@ -72,12 +72,44 @@ def test_a_block_fills_its_memory_and_no_more(chunks, cost):
     assert not (block % 2).any() and block.argmax() >= np.argmax(chunks)
 
 
-def test_a_fit_on_patches_agrees_and_drops_a_zero_surround(out, monkeypatch):
-    monkeypatch.setattr(survey, "SAMPLE_VALUES", 1 << 18)
-    array = np.pad(volume((60, 64, 66)), 9)
+@pytest.fixture
+def too_large(monkeypatch):
+    monkeypatch.setattr(survey, "OVERVIEW_VALUES", 1 << 14)
+    monkeypatch.setattr(survey, "block_shape", lambda shape, *_: (64,) * len(shape))
+    monkeypatch.setattr(blocks, "block_shape", lambda shape, *_: (256,) * len(shape))
+
+
+def test_structures_too_small_for_the_coarse_copy_keep_their_cluster(out, too_large):
+    array = np.random.default_rng(0).normal(100, 5, (500, 600)).astype(np.float32)
+    array[1::100, 1::100] = array[2::100, 1::100] = 1000
+    parts = segment_blockwise(array, out, clusters=2)
+    assert ((parts.labels[...] == 2) == (array == 1000)).all()
+
+
+def test_a_fit_on_patches_drops_a_zero_surround(out, too_large):
+    array = np.pad(volume((30, 34, 36)), 9)
     parts = segment_blockwise(array, out, clusters=3)
     assert (parts.labels[...] == segment(array, clusters=3).labels).mean() > 0.999
     assert ((parts.labels[...] == 0) == (array == 0)).all()
+
+
+@pytest.mark.parametrize(
+    ("shape", "settings"),
+    [((40, 70, 30), {"mrf": True}), ((500, 600), {}), ((150, 200), {"method": "flicm"})],
+)
+def test_a_fit_on_patches_finds_the_whole_volumes_centres(out, too_large, shape, settings):
+    # A ramp makes each part of the volume unlike the rest.
+    array = volume(shape, 40) + np.linspace(0, 60, shape[-1]).astype(np.uint16)
+    parts = segment_blockwise(array, out, clusters=3, **settings)
+    assert (parts.labels[...] == segment(array, clusters=3, **settings).labels).mean() > 0.999
+
+
+def test_a_large_colour_plane_takes_colour_features(out, too_large):
+    grey = (volume((200, 300), 15) // 2).astype(np.uint8)
+    array, options = np.dstack([grey, 255 - grey, grey // 2]), {"channel_axis": -1, "clusters": 3}
+    parts = segment_blockwise(array, out, features=["lab"], **options)
+    whole = segment(array, preset="scan", features=["lab"], **options)
+    assert (parts.labels[...] == whole.labels).mean() > 0.999
 
 
 def test_a_dask_array_with_a_mask_and_nan(out):
