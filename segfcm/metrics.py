@@ -73,7 +73,7 @@ def score(
             classes.append(ClassScore(value, None, 0.0, 0.0, 0.0, 0.0, None))
             continue
         pair = labels == label, truth == value
-        shares = (measure(*pair) for measure in (dice, jaccard, precision, recall))
+        shares = dice(*pair), jaccard(*pair), precision(*pair), recall(*pair)
         classes.append(ClassScore(value, label, *shares, hausdorff95(*pair, spacing=spacing)))
     return Scores(tuple(classes), overlap.rand_index(), overlap.covering(), overlap.variation())
 
@@ -142,7 +142,7 @@ def hausdorff95(
         # Shared points are at distance 0, so only the others are looked up.
         tree = KDTree(points(target), leafsize=32, balanced_tree=False, compact_nodes=False)
         apart = tree.query(points(source & ~target), workers=thread_count())[0]
-        return float(np.percentile(np.pad(apart, (np.count_nonzero(source & target), 0)), 95))
+        return float(np.percentile(np.append(np.zeros((source & target).sum()), apart), 95))
 
     return max(directed(ours, theirs), directed(theirs, ours))
 

@@ -1,5 +1,6 @@
 """Brain extraction for CT: the soft tissue that bone encloses."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,8 @@ def brain_mask_ct(
     hu = array if known.all() else np.where(known, array, np.int16(_AIR))
     if _stripped(hu):
         return known & (hu != np.median(border(hu)))
+    if hu.min() >= 0:  # A windowed picture, or values stored without their intercept.
+        no_brain(", as the values are not Hounsfield units")
     head = find_head(hu, spacing, _GAS, (_AIR, 3000))
     cavity = _cavity(head)
     box = bounding_box(cavity, 6, head.spacing)
@@ -47,7 +50,7 @@ def brain_mask_ct(
     # Calcifications are the holes in the cavity.
     interior = erode(fill_holes(cavity, head.across), 3, head.spacing) & (head.values > _GAS)
     zones = np.where(interior, np.uint8(2), dilate(cavity, 1.5 * min(head.spacing), head.spacing))
-    mask = head.refine(lambda *part: _edge(*part, head.voxel), hu, zones)
+    mask = head.refine(partial(_edge, voxel=head.voxel), hu, zones)
     return np.logical_and(mask, known, out=mask)
 
 

@@ -98,20 +98,20 @@ def _cavity(head: Head, seed: Seed) -> tuple[Mask, Mask, Values, _Contrast]:
     radius, cut, least = (3, 0.35, 0.05) if head.whole else (2.2, 0.45, 0.014)
     tissue = core
     # The second round sees the level of the whole brain, where the first saw only the seed's.
-    for _ in range(2):
+    for sigma in (16, 12):
         if not core.any():
             no_brain()
-        level = local_mean(head.values, tissue, 16, spacing)
+        level = local_mean(head.values, tissue, sigma, spacing)
         relative = head.values / level
         envelope = close(core, 12, spacing)
         cavity = _watershed(head, seed, relative, core, envelope)
         inside = relative[cavity & (relative > 0.5) & (relative < 1.5)]
         if not inside.size:
             no_brain()
-        dark_fluid = min(float(np.quantile(relative[envelope], 0.01)), 0.4)
-        contrast = _Contrast(
-            seed.bright_fluid, dark_fluid, *np.quantile(inside, [0.25, 0.8]).tolist()
-        )
+        darker, brighter = np.quantile(inside, [0.25, 0.8]).tolist()
+        # A young brain has too little fluid for any block to hold it pure.
+        dark_fluid = min(float(np.quantile(relative[envelope], 0.01)), 0.44 * darker)
+        contrast = _Contrast(seed.bright_fluid, dark_fluid, darker, brighter)
         alike = contrast.tissue(relative, cut)
         tissue = alike & cavity
         parts = Parts(erode(tissue, radius, spacing))
@@ -119,7 +119,7 @@ def _cavity(head: Head, seed: Seed) -> tuple[Mask, Mask, Values, _Contrast]:
         if not head.whole:
             # The watershed runs around brain, but straight through muscle that was taken for it.
             leak = parts.contact(dilate(alike & ~cavity, radius + 1.5, spacing), spacing)
-            likely &= leak <= 0.06 + leak[(parts.sizes * (1 - leak) ** 8).argmax()]
+            likely &= leak <= 0.08 + leak[(parts.sizes * (1 - leak) ** 8).argmax()]
         core = parts.select(likely & (parts.sizes >= least * parts.sizes.max()))
         tissue = spread(core, tissue, radius + 2, spacing)
     if not core.any():

@@ -27,9 +27,10 @@ _BELIEVABLE_WIDTHS = 50.0, 400.0
 _SLAB = 70.0  # mm. A thinner stack is open at both ends and is treated slice by slice.
 
 
-def no_brain() -> NoReturn:
+def no_brain(reason: str = "") -> NoReturn:
     raise InputError(
-        "no plausible brain was found; give a mask with --mask FILE, or use --mask foreground"
+        f"no plausible brain was found{reason}; "
+        "give a mask with --mask FILE, or use --mask foreground"
     )
 
 
@@ -108,10 +109,12 @@ def find_head(
         no_brain()
     voxel = np.array(spacing or (1.0,) * array.ndim)
     steps = voxel * strides
-    width = max(
+    widths = [
         np.sqrt(4 / np.pi * outline.sum(tuple(plane)).max() * steps[plane].prod())
         for plane in ([[0, 1]] if array.ndim == 2 else [[0, 1], [0, 2], [1, 2]])
-    )
+    ]
+    # The narrowest view leaves out the neck; a far narrower one is the edge of a thin stack.
+    width = min(each for each in widths if each > 0.65 * max(widths))
     # Files made from pictures often claim 1 mm, or give metres.
     if spacing is None or not _BELIEVABLE_WIDTHS[0] < width < _BELIEVABLE_WIDTHS[1]:
         voxel *= _USUAL_WIDTH / width
@@ -122,7 +125,7 @@ def find_head(
     )
     extents = voxel * array.shape
     across = int(extents.argmin()) if array.ndim == 3 and extents.min() < _SLAB else None
-    blocks = block_sizes(voxel, 2.0 if array.ndim == 3 and across is None else 1.1)
+    blocks = block_sizes(voxel.tolist(), 2.0 if array.ndim == 3 and across is None else 1.1)
     values = shrink(array[box], blocks).clip(*limits)
     if sorted(values.shape)[-2] < 16:
         no_brain()

@@ -81,7 +81,7 @@ def _shelter(head: Head, layer: Layers) -> Values:
     smooth = blur(head.values, 1.5, head.spacing)
     height = (smooth * (100 / np.quantile(smooth[layer > 0], 0.9))).clip(1, 255).astype(np.uint8)
     ways = combine_neighbours(height, np.minimum, range(height.ndim))
-    return 1 - passes(ways, layer < 3) / height.astype(np.float32)
+    return np.divide(height - passes(ways, layer < 3), height, dtype=np.float32)
 
 
 def _sample_of_brain(head: Head, inner: Mask, deep: Mask, shallow: Mask, shelter: Values) -> Mask:
@@ -100,7 +100,7 @@ def _sample_of_brain(head: Head, inner: Mask, deep: Mask, shallow: Mask, shelter
     if not scores[best]:
         no_brain()
     fit = scores >= 0.25 * scores[best]
-    if exposure[best] < 0.05:  # No neck muscle, then; so what is far brighter is fluid.
+    if exposure[best] < 0.2:  # No neck muscle, then; so what is far brighter is fluid.
         fit &= levels < 1.7 * levels[best]
     return bodies[np.flatnonzero(fit)[-1]]
 
@@ -115,7 +115,8 @@ def _islands(head: Head, body: Mask, layer: Layers, shelter: Values, bright_flui
     fat = dilate(find_fat(relative, 1.3, layer, spacing), 4.5, spacing) & (not bright_fluid)
     near, usual = dilate(body, 35, spacing), shelter[body].mean()
     islands = np.zeros_like(body)
-    for low in (0.42, 0.7):  # A pole of cortex alone, then what only a higher level sets free.
+    # The low level finds poles of cortex alone; what it joins to the body is left to the high one.
+    for low, overlap in ((0.42, 0.3), (0.7, 1.0)):
         parts = Parts(erode((relative > low) & (relative < 1.3), 2.5, spacing) & (layer > 2))
         share, sheltered = (parts.sizes / np.count_nonzero(body)).clip(0, 1), parts.mean(shelter)
         white = (parts.mean(relative > 0.85) > 0.25) & ((sheltered > 0.55 * usual) | bright_fluid)
@@ -128,7 +129,7 @@ def _islands(head: Head, body: Mask, layer: Layers, shelter: Values, bright_flui
             & (parts.contact(fat, spacing) < 0.05 + 0.1 * leeway)
             & (parts.contact(layer < 4, spacing) < 0.03 + 0.25 * leeway)
             & (parts.mean(near) > 0.1)
-            & (parts.mean(body) < 0.3)
+            & (parts.mean(body) <= overlap)
         )
     return islands & (relative > 0.66)
 

@@ -118,6 +118,12 @@ def test_real_slices(name):
         assert dice(find(image.array, spacing=spacing, valid=image.valid), mask) > 0.98
 
 
+def test_a_stripped_real_slice_comes_through_whole():
+    image = segfcm.read(SAMPLES / "brain.dcm")
+    stripped = image.array * brain_mask_mr(image.array, spacing=image.spacing)
+    assert brain_mask_mr(stripped, spacing=image.spacing)[stripped > 0].all()
+
+
 def test_an_eight_bit_picture_of_a_slice():
     image = segfcm.read(SAMPLES / "brain.dcm")
     picture = (255 * image.array / np.quantile(image.array, 0.99)).clip(0, 255).astype(np.uint8)
@@ -146,6 +152,12 @@ def test_ct_keeps_bleed_and_calcification_and_drops_the_rim_of_bone():
     mask = brain_mask_ct(hu, **options)
     assert mask[250:290, 280:320].all() and mask[200:212, 240:252].all()
     assert recall(mask, subdural) > 0.85
+
+
+def test_a_windowed_ct_is_refused():
+    picture = segfcm.read(SAMPLES / "head_ct.dcm").array.clip(0, 80) * 3
+    with pytest.raises(InputError, match="not Hounsfield"):
+        brain_mask_ct(picture)
 
 
 @pytest.mark.parametrize("find", [brain_mask_mr, brain_mask_ct])
