@@ -106,7 +106,7 @@ def _survey(
     subject = parts.select(parts.sum(values > firm) > 1)
     surround = _surround(subject, dark, spacing)
     zones = erode(~surround, 1.8, unit).astype(np.uint8)
-    # Noise    stray = np.count_nonzero(erode(surround, 3.5, unit) & known & (sample != blank))
+    stray = np.count_nonzero(erode(surround, 3.5, unit) & known & (sample != blank))
     if cleared and stray <= 1 + 0.03 * np.count_nonzero(subject):
         return zones + 1, blank, blank  # Whatever was not cleared was meant to stay.
     high = firm if hounsfield else max(high, air + 3 * noise)
