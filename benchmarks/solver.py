@@ -145,8 +145,10 @@ def corpus(count: int, terms: int, topics: int) -> tuple[sparse.csr_array, np.nd
     words = rng.choice(terms, (count, 60), p=odds / odds.sum())
     ranks = rng.permuted(np.tile(np.arange(terms), (topics, 1)), axis=1)
     words[:, :18] = ranks[truth[:, None], words[:, :18]]
-    places = np.arange(count).repeat(60), words.ravel()
-    return TfidfTransformer().fit_transform(sparse.csr_array((np.ones(words.size), places))), truth
+    places = np.array([np.arange(count).repeat(60), words.ravel()], np.int32)
+    return TfidfTransformer().fit_transform(
+        sparse.csr_array((np.ones(words.size), tuple(places)))
+    ), truth
 
 
 def large_jobs() -> None:

@@ -5,6 +5,7 @@ but neither forms a peak of its own.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,7 +56,7 @@ def valley_depths(search: Search, fitted: Fit) -> NDArray[np.float64]:
     return between.min(axis=1) * np.minimum(sizes / sizes.sum() / _LEAST_SHARE, 1) ** 2
 
 
-def _profiles(search: Search, fitted: Fit) -> NDArray[np.float64]:
+def _profiles(search: Search, fitted: Fit) -> NDArray[Any]:
     """`[j, k]` is the histogram of cluster j's members along the line from its mean to k's."""
     few, count = search.few, len(fitted.centers)
     labels, clusters = search.memberships(fitted).argmax(axis=0), np.arange(count)[:, None]

@@ -79,6 +79,13 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     [0, 0, 1, 1]
     """
 
+    cluster_centers_: Centers
+    labels_: NDArray[np.int32]
+    outlier_scores_: Floats
+    _options: fitting.Options
+    _memory: tuple[Table, Weights]
+    """Weighted rows that stand for all that were seen."""
+
     def __init__(
         self,
         n_clusters: int | str = 2,
@@ -117,9 +124,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         weights = np.ones(count) if weights is None else weights
         if not first:
             rows, amounts = self._memory
-            stack = sparse.vstack if sparse.issparse(table) or sparse.issparse(rows) else np.vstack
-            table, weights = stack([table, rows]), np.concatenate([weights, amounts])
-            table = table.tocsr() if sparse.issparse(table) else table
+            table, weights = _stacked(table, rows), np.concatenate([weights, amounts])
         self._fit(table, weights, None if first else self.cluster_centers_)
         rng = np.random.default_rng([self._options.random_state, int(weights.sum())])
         index, amounts = draw(weights, _REMEMBERED_ROWS, rng)
@@ -189,6 +194,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             order = np.arange(len(centers)) if start is not None else _order(centers, earlier)
             self._fitted = fitted = fitted.reordered(order)
             self.labels_, mass, objective = search.labelled(samples, fitted)
+            self.__dict__.pop("outlier_scores_", None)
             if fitted.reach is not None:
                 distances = search.distances(samples, fitted)
                 self.outlier_scores_ = robust.outlier_scores(distances, fitted.reach)
@@ -215,7 +221,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in floats
         if plain and reset:  # scikit-learn's checks would take a fifth of a small fit.
             self.n_features_in_ = X.shape[1]
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
             return X
         try:  # Values are checked later, in the pass that converts them.
             return validate_data(
@@ -242,6 +248,12 @@ def _weighted(samples: Samples, weights: Weights | None) -> tuple[Samples, float
         return samples, 1.0
     unit = float(weights.max() / np.clip(weights.max(), 1, 1e6))
     return samples.weighted(weights / unit), unit
+
+
+def _stacked(*tables: Table) -> Table:
+    if any(map(sparse.issparse, tables)):
+        return sparse.vstack([sparse.csr_array(table) for table in tables], format="csr")
+    return np.vstack(tables)
 
 
 def _order(centers: Centers, earlier: Centers | None) -> NDArray[np.intp]:

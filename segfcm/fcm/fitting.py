@@ -12,7 +12,7 @@ from segfcm.fcm.samples import Centers, Samples
 from segfcm.fcm.search import Options, Search, assign, distances, labelled
 from segfcm.fcm.seeding import TooFewValuesError
 from segfcm.fcm.solver import Fit
-from segfcm.fcm.thinning import core_set, thinned
+from segfcm.fcm.thinning import core_set, distinct, thinned
 from segfcm.kernels import Array
 
 __all__ = ["Options", "fit", "fit_with_any_m", "measured", "memberships"]
@@ -42,12 +42,9 @@ def fit(
     try:
         search = _search(core_set(some, size, rng), options, rng, fixed)
         return _fit(samples, some, search, clusters, start)
-    except TooFewValuesError:
-        if len(samples) <= size:
-            raise
-    # A rare value can escape the core set.
-    everything = thinned(samples, len(samples), rng)
-    return _fit(samples, everything, Search(everything, options, rng, fixed), clusters, start)
+    except TooFewValuesError:  # A rare value can escape the core set.
+        search = Search(distinct(samples, most), options, rng, fixed)
+        return _fit(samples, samples, search, clusters, start)
 
 
 def fit_with_any_m(
@@ -131,11 +128,14 @@ def _finished(samples: Samples, some: Samples, search: Search, fitted: Fit) -> F
         for stage in (*[search.few] * (_ROBUST_ROUNDS - 1), samples):
             reach = robust.cluster_reach(search.few, distances(search.few, fitted))
             trusted = robust.without_outliers(stage, distances(stage, fitted), reach)
-            fitted = search.improve(trusted, fitted, 0)
+            fitted = search.improve(trusted, fitted, search.options.tol)
         return replace(fitted, reach=reach)
+    # One far group inflates the spread, and would end the fit before the others have settled.
+    within = (assign(search.few, fitted)[1] / search.few.amounts.sum()) ** 0.5
+    tol = search.options.tol * min(10 * within / (search.few.spread or 1), 1)
     if 4 * len(some) <= len(samples):
-        fitted = search.improve(some, fitted, 5 * search.options.tol)
-    return search.improve(samples, fitted, 0)
+        fitted = search.improve(some, fitted, 5 * tol)
+    return search.improve(samples, fitted, tol)
 
 
 def _faults(

@@ -13,6 +13,7 @@ Norms = NDArray[np.float64]
 """Shape (clusters, features, features): inverse covariances, scaled to determinant 1."""
 
 _RIDGE = 1e-3  # Of each feature's variance. It keeps a flat cluster from becoming a plane.
+_ROW = BLOCK + 16  # Rows a power of two apart would compete for the same cache lines.
 
 
 class GustafsonKessel:
@@ -30,13 +31,14 @@ class GustafsonKessel:
         objective = samples.sweep_costs(costs, memberships=self._memberships).objective
         arguments = (self._data, given, to_host(self._memberships), self._weights, f32(samples.m))
         size = len(self._data) + 1
+        padded = _padded(size)
 
         def work(start: int, stop: int) -> NDArray[np.float64]:
-            sums = np.zeros((len(centers), size, size))
-            _scatter(*arguments, start, stop, np.ones((size + 2, BLOCK), f32), sums)
+            sums = np.zeros((len(centers), padded, padded))
+            _scatter(*arguments, start, stop, np.ones((padded + 1, _ROW), f32), sums)
             return sums
 
-        sums = np.sum(map_ranges(work, len(samples), TASK), axis=0)
+        sums = np.tril(np.sum(map_ranges(work, len(samples), TASK), axis=0)[:, :size, :size])
         sums += np.tril(sums, -1).transpose(0, 2, 1)
         mass = sums[:, -1, -1]
         means = sums / (mass[:, None, None] + 1e-300)
@@ -62,13 +64,21 @@ def first_norms(samples: Samples, clusters: int, whiten: bool) -> Norms:
 def distances(data: Floats, centers: Centers, norms: Norms, out: Floats | None = None) -> Floats:
     """Squared distances, (clusters, n), from each centre under its own norm."""
     out = np.empty((len(centers), data.shape[1]), f32) if out is None else out
-    given, factors = np.ascontiguousarray(centers, f32), np.linalg.cholesky(norms).astype(f32)
+    given, size = np.ascontiguousarray(centers, f32), len(data)
+    factors = np.zeros((len(centers), _padded(size), _padded(size)), f32)
+    factors[:, :size, :size] = np.linalg.cholesky(norms)
 
     def work(start: int, stop: int) -> None:
-        _distances(data, given, factors, start, stop, np.empty((len(data) + 1, BLOCK), f32), out)
+        scratch = np.zeros((_padded(size) + 2, _ROW), f32)
+        _distances(data, given, factors, start, stop, scratch, out)
 
     map_ranges(work, data.shape[1], TASK)
     return out
+
+
+def _padded(size: int) -> int:
+    """The kernels work on tiles of two features by four, which stay in registers."""
+    return -(-size // 4) * 4
 
 
 def _norms(covariances: NDArray[np.float64], variances: NDArray[np.float64]) -> Norms:
@@ -88,24 +98,30 @@ def _distances(
     scratch: Floats,
     out: Floats,
 ) -> None:
-    along = scratch[-1]
+    p, q = scratch[-1], scratch[-2]
     for first in range(start, stop, BLOCK):
         n = min(BLOCK, stop - first)
         for k in range(len(centers)):
-            total = out[k, first:]
-            for i in range(n):
-                total[i] = ZERO
-            for f in range(len(data) - 1, -1, -1):
-                x, offset, v, a = data[f, first:], scratch[f], centers[k, f], factors[k, f, f]
+            total, lower = out[k, first:], factors[k]
+            for f in range(len(data)):
+                x, offset, v = data[f, first:], scratch[f], centers[k, f]
                 for i in range(n):
                     offset[i] = x[i] - v
-                    along[i] = a * offset[i]
-                for g in range(f + 1, len(data)):
-                    other, a = scratch[g], factors[k, g, f]
+            for i in range(n):
+                total[i] = ZERO
+            for f in range(0, len(data), 2):
+                for g in range(f // 4 * 4, len(data), 4):
+                    a, b, c, d = scratch[g], scratch[g + 1], scratch[g + 2], scratch[g + 3]
+                    pa, pb, pc, pd = lower[g, f], lower[g + 1, f], lower[g + 2, f], lower[g + 3, f]
+                    h = f + 1
+                    qa, qb, qc, qd = lower[g, h], lower[g + 1, h], lower[g + 2, h], lower[g + 3, h]
                     for i in range(n):
-                        along[i] += a * other[i]
+                        ai, bi, ci, di = a[i], b[i], c[i], d[i]
+                        p[i] += pa * ai + pb * bi + pc * ci + pd * di
+                        q[i] += qa * ai + qb * bi + qc * ci + qd * di
                 for i in range(n):
-                    total[i] += along[i] * along[i]
+                    total[i] += p[i] * p[i] + q[i] * q[i]
+                    p[i], q[i] = ZERO, ZERO
 
 
 @kernel
@@ -121,7 +137,7 @@ def _scatter(
     sums: NDArray[np.float64],
 ) -> None:
     """Add `w u^m z z'` to the lower triangles of `sums`, where z is `x - v` and then a 1."""
-    pull, pulled = scratch[-1], scratch[-2]
+    pull = scratch[-1]
     for first in range(start, stop, BLOCK):
         n, w = min(BLOCK, stop - first), weights[first:]
         for k in range(len(centers)):
@@ -132,16 +148,18 @@ def _scatter(
             else:
                 for i in range(n):
                     pull[i] = w[i] * power(u[i], m)
-            for f in range(len(data) + 1):
-                offset = scratch[f]
-                if f < len(data):
-                    x, v = data[f, first:], centers[k, f]
-                    for i in range(n):
-                        offset[i] = x[i] - v
+            for f in range(len(data)):
+                x, offset, v = data[f, first:], scratch[f], centers[k, f]
                 for i in range(n):
-                    pulled[i] = pull[i] * offset[i]
-                for g in range(f + 1):
-                    other, total = scratch[g], ZERO
+                    offset[i] = x[i] - v
+            for f in range(0, len(data) + 1, 2):
+                for g in range(0, f + 2, 4):
+                    a, b, c, d = scratch[g], scratch[g + 1], scratch[g + 2], scratch[g + 3]
+                    upper, lower = scratch[f], scratch[f + 1]
+                    pa = pb = pc = pd = qa = qb = qc = qd = ZERO
                     for i in range(n):
-                        total += pulled[i] * other[i]
-                    sums[k, f, g] += total
+                        p, q = pull[i] * upper[i], pull[i] * lower[i]
+                        pa, pb, pc, pd = pa + p * a[i], pb + p * b[i], pc + p * c[i], pd + p * d[i]
+                        qa, qb, qc, qd = qa + q * a[i], qb + q * b[i], qc + q * c[i], qd + q * d[i]
+                    for j, total in enumerate((pa, pb, pc, pd, qa, qb, qc, qd)):
+                        sums[k, f + j // 4, g + j % 4] += total

@@ -74,6 +74,6 @@ def _paired(table: Table, combine: Any) -> Row:
         own = slice(*table.indptr[i : i + 2])
         shared = by_feature[table.indices[own]]
         terms = combine(shared.data, np.repeat(table.data[own], np.diff(shared.indptr)))
-        return np.bincount(shared.indices, terms, table.shape[0])
+        return np.asarray(np.bincount(shared.indices, terms, table.shape[0]), float)
 
     return row

@@ -12,7 +12,7 @@ from segfcm.fcm.solver import Fit, converge
 from segfcm.kernels import Array, to_host
 
 _ROUGH = 2e-2  # The tolerance at which starts are compared.
-_COINCIDENT, _DISTINCT = 0.98, 0.8  # Cosines between two clusters' memberships.
+_COINCIDENT, _APART, _DISTINCT = 0.98, 0.9, 0.8  # Cosines between two clusters' memberships.
 _LOWER_M = (1.7, 1.5, 1.3, 1.2, 1.15, 1.1, 1.07, 1.05, 1.03, 1.02, 1.01, 1.005, 1.002, 1.001)
 
 
@@ -65,7 +65,7 @@ class Search:
     def improve(self, samples: Samples, fitted: Fit, tol: float) -> Fit:
         """Go on from `fitted` on any `samples`, to within `tol` of the core set's spread."""
         # Near m = 1 a small shift of the centres is a large change of memberships.
-        tolerance = max(tol, self.options.tol) * self.few.spread * min(4 * (samples.m - 1), 1)
+        tolerance = tol * self.few.spread * min(4 * (samples.m - 1), 1)
         run = partial(
             converge, tolerance=tolerance, max_iter=self.options.max_iter, fixed=self.fixed
         )
@@ -99,7 +99,12 @@ class Search:
                 runs.append(self.improve(self.few, self.begin(centers, attempt), _ROUGH))
                 if runs[-1].norms is None and self.few.prior is None:
                     pending &= ~_lead_to(starts, runs[-1].centers)
-        return min(runs, key=lambda run: run.objectives[-1])
+        if len(runs) == 1:
+            return runs[0]
+        runs.sort(key=lambda run: run.objectives[-1])
+        # With several features, two centres on one large cluster can cost less than the truth.
+        apart = (run for run in runs if not self.twins(self.memberships(run), _APART).any())
+        return next(apart, runs[0])
 
     def memberships(self, fitted: Fit) -> Floats:
         """With m at most 2, since a high m makes the memberships of any clusters alike."""

@@ -55,10 +55,10 @@ def kmeans_plus_plus(
 def density_peaks(samples: Samples, start: Centers, count: int, rng: np.random.Generator) -> Starts:
     """Dense samples far apart: each maximises density times distance to the earlier ones.
 
-    The sets differ in how much density counts, from its square root to all of it.
+    The sets differ in how much density counts.
     """
     radii, floor = neighbourhoods(samples, rng)
-    density = (samples.shares > 0) / (radii + floor) ** np.linspace(1, 0.5, count)[:, None]
+    density = (samples.shares > 0) / (radii + floor) ** np.linspace(0.5, 1, count)[:, None]
     return _place(samples, start, count, lambda gaps: (density * gaps).argmax(1, keepdims=True))
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from segfcm.fcm.samples import Centers, Sweep
 
 _ROUNDING = 1 + 3e-7  # Of an objective that is summed in float32.
+_RESOLUTION = 1e-6
 _LONGEST_LEAP = 8.0
 
 
@@ -58,6 +59,8 @@ def converge(
     """
     objectives: list[float] = []
     trial, last_step = centers, None
+    # Passes are in float32, so a centre far from the origin cannot come quite to rest.
+    at_rest = np.maximum(tolerance**2, _RESOLUTION**2 * (centers * centers).sum(axis=1))
     for _ in range(max_iter):
         moved, mass, objective = problem.sweep(trial)
         if trial is not centers and objective > objectives[-1] * _ROUNDING:
@@ -68,7 +71,7 @@ def converge(
             still = mass == 0 if fixed is None else (mass == 0) | fixed
             moved[still] = centers[still]
         step = moved - trial
-        if max((step * step).sum(axis=1).tolist()) <= tolerance**2:
+        if all(((step * step).sum(axis=1) <= at_rest).tolist()):
             return Fit(moved, tuple(objectives), "converged")
         trial = moved
         if leap and last_step is not None and (length := _leap_length(step, last_step)) > 0:

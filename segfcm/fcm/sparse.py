@@ -12,7 +12,10 @@ from segfcm.kernels import Array, on_device
 
 
 class SparseSamples(Samples):
-    """`data` is a float32 SciPy CSC array, (features, n): the transpose of a CSR table."""
+    """`data` is a SciPy CSC array, (features, n): the transpose of a CSR table.
+
+    It is float64: it cannot be centred, and distances come from a difference of large products.
+    """
 
     @cached_property
     def kernels(self) -> Any:
@@ -20,16 +23,16 @@ class SparseSamples(Samples):
 
     def _sums(self, centers: Centers, outputs: dict[str, Array]) -> NDArray[np.float64]:
         outputs = {"memberships": self.kernels.zeros((len(centers), len(self))), **outputs}
-        _, mass, objective = self.sweep_costs(self.distances(centers), **outputs)
-        # The floor keeps slow denormal numbers out of the product.
+        objective = self.sweep_costs(self.distances(centers), **outputs).objective
+        # The floor keeps slow denormal numbers out of the power.
         pull = np.maximum(outputs["memberships"], 1e-20 ** (1 / self.m)) ** np.float32(self.m)
-        pull *= self.amounts.astype(np.float32)
-        moments = (self.data @ pull.T).T
+        pull = pull * self.amounts
+        moments, mass = (self.data @ pull.T).T, pull.sum(axis=1)
         return np.column_stack([moments, mass, np.full(len(mass), objective / len(mass))])
 
     def directions(self) -> Self:
         unit = self.data.copy()
-        unit.data /= np.repeat(np.sqrt(self._squares) + np.float32(1e-30), np.diff(unit.indptr))
+        unit.data /= np.repeat(np.sqrt(self._squares) + 1e-30, np.diff(unit.indptr))
         return replace(self, data=unit, spherical=True)
 
     def _columns(self, index: NDArray[np.intp]) -> Array:
@@ -39,14 +42,14 @@ class SparseSamples(Samples):
         return self._columns(index).T.toarray().astype(float)
 
     def distances(self, points: Centers) -> Floats:
-        lengths = np.einsum("kf,kf->k", points, points).astype(np.float32)[:, None] + self._squares
+        lengths = np.einsum("kf,kf->k", points, points)[:, None] + self._squares
         out = lengths - 2 * self.project(points)
         # What is left of a sample's distance to its own copy is rounding.
-        return np.where(out > 2e-6 * lengths, out, 0).astype(np.float32, order="C", copy=False)
+        return np.where(out > 1e-13 * lengths, out, 0).astype(np.float32, order="C", copy=False)
 
     def project(self, axes: NDArray[np.float64]) -> NDArray[Any]:
-        return (self.data.T @ axes.T.astype(np.float32, order="C")).T
+        return (self.data.T @ axes.T).T
 
     @cached_property
-    def _squares(self) -> Floats:
+    def _squares(self) -> NDArray[np.float64]:
         return self.data.power(2).sum(axis=0)

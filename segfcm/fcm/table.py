@@ -33,16 +33,18 @@ class Scaling:
         offset = np.zeros(table.shape[1])
         if sparse.issparse(table):
             return cls(offset, _size(table.data))
-        rows = np.sort(table[:: len(table) // 64 + 1], axis=0)
+        rows = table[:: len(table) // 64 + 1]
         if centred:
-            offset += np.where(np.isfinite(middle := rows[len(rows) // 2]), middle, 0)
-        return cls(offset, _size(rows - offset, 0) or _size(table - offset))
+            middle = np.sort(rows, axis=0)[len(rows) // 2]
+            offset += np.where(np.isfinite(middle), middle, 0)
+        sizes = np.abs(rows - offset).max(axis=1)
+        return cls(offset, _size(sizes, 0) or _size(table - offset))
 
     def samples(self, table: Table, m: float, device: str) -> Samples:
         """The rows as samples on `device`. A sparse table stays sparse, and in main memory."""
         if not sparse.issparse(table):
             return Samples(on_device(device).upload(self._transposed(table)), m)
-        scaled = sparse.csr_array(table, copy=True)
+        scaled = sparse.csr_array(table, dtype=float, copy=True)
         scaled.sum_duplicates()
         scaled.data /= self.scale
         if not (fine := np.abs(scaled.data) < _LARGEST).all():
@@ -50,7 +52,7 @@ class Scaling:
             raise _refusal(
                 table, scaled.indptr.searchsorted(first, "right") - 1, scaled.indices[first]
             )
-        return SparseSamples(scaled.astype(np.float32, copy=False).T, m)
+        return SparseSamples(scaled.T, m)
 
     def _transposed(self, table: NDArray[Any]) -> Floats:
         out = np.empty(table.shape[::-1], np.float32)
@@ -68,6 +70,7 @@ class Scaling:
 
 def as_table(X: Any) -> Table:
     """`X` as a finite float64 array or CSR array, for callers without scikit-learn's checks."""
+    table: Table
     try:
         table = sparse.csr_array(X, dtype=float) if sparse.issparse(X) else np.asarray(X, float)
     except (TypeError, ValueError) as error:

@@ -47,5 +47,17 @@ def core_set(samples: Samples, count: int, rng: np.random.Generator) -> Samples:
     return samples.subset(samples.project(slant)[0].argsort())
 
 
+def distinct(samples: Samples, count: int) -> Samples:
+    """Up to `count` distinct samples, however rare, each with the weight of those nearest to it."""
+    gaps = np.where(samples.amounts > 0, np.float32(np.inf), np.float32(0))
+    index, nearest = np.zeros(0, np.intp), np.zeros(len(samples), np.int32)
+    while len(index) < count and gaps[farthest := gaps.argmax()] > 0:
+        index = np.append(index, farthest)
+        new = samples.distances(samples.points(index[-1:]))[0]
+        nearest[new < gaps] = len(index) - 1
+        np.minimum(gaps, new, out=gaps)
+    return samples.subset(index).weighted(np.bincount(nearest, samples.amounts))
+
+
 def _stratified(length: float, count: int, rng: np.random.Generator) -> NDArray[np.float64]:
     return (np.arange(count) + rng.uniform(0, 1 - 1e-6, count)) * (length / count)

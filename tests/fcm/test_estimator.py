@@ -88,6 +88,13 @@ def test_sparse_equals_dense(iris, options):
     assert_array_equal(table.toarray(), X)
 
 
+def test_a_large_column_costs_no_precision(iris):
+    years = sparse.csr_array(np.column_stack([iris[0], np.full(150, 2020)]))
+    assert_array_equal(FuzzyCMeans(3).fit_predict(years), FuzzyCMeans(3).fit_predict(iris[0]))
+    units = iris[0] * [1e-9, 1e-9, 1e12, 1e-9]
+    assert_array_equal(*(FuzzyCMeans(3).fit_predict(X) for X in (units, iris[0][:, 2:3])))
+
+
 def test_sparse_input_stays_sparse(documents):
     wide = sparse.vstack([documents[0]] * 20)
     FuzzyCMeans(4, metric="cosine").fit(documents[0]).predict(documents[0])

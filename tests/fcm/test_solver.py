@@ -41,12 +41,17 @@ def test_iterations_follow_the_textbook(blobs, m):
     assert (fitted.stop, len(fitted.objectives)) == ("max_iter", 5)
 
 
-@pytest.mark.parametrize("m", [1.5, 2])
-def test_gustafson_kessel_sweep_follows_the_textbook(blobs, m):
-    X, _ = blobs(rows=1300)
+@pytest.mark.parametrize(("m", "size"), [(2, 1), (1.5, 3), (2, 4), (2, 9)])
+def test_gustafson_kessel_sweep_follows_the_textbook(blobs, monkeypatch, m, size):
+    monkeypatch.setattr(mahalanobis, "_RIDGE", 0)
+    X, _ = blobs(rows=1300, features=size)
     rng = np.random.default_rng(0)
-    centers, weights, roots = X[:4] + 0.1, rng.uniform(0, 2, len(X)), rng.normal(size=(4, 3, 3))
-    norms = roots @ roots.transpose(0, 2, 1) + np.eye(3)
+    centers, weights, roots = (
+        X[:4] + 0.1,
+        rng.uniform(0, 2, len(X)),
+        rng.normal(size=(4, size, size)),
+    )
+    norms = roots @ roots.transpose(0, 2, 1) + np.eye(size)
     costs = np.einsum("knf,kfg,kng->kn", X - centers[:, None], norms, X - centers[:, None])
     pull = weights * textbook_memberships(costs, m) ** m
     problem = mahalanobis.GustafsonKessel(samples_of(X, m=m).weighted(weights), norms)
@@ -54,9 +59,9 @@ def test_gustafson_kessel_sweep_follows_the_textbook(blobs, m):
     assert_allclose(moved, pull @ X / pull.sum(axis=1, keepdims=True), atol=2e-3)
     assert objective == pytest.approx((pull * costs).sum(), rel=1e-3)
     for norm, own in zip(problem.norms, pull, strict=True):
-        covariance = np.cov(X.T, aweights=own, ddof=0)
-        expected = np.linalg.inv(covariance) * np.linalg.det(covariance) ** (1 / 3)
-        assert_allclose(norm, expected, atol=0.03 * np.abs(expected).max())
+        covariance = np.atleast_2d(np.cov(X.T, aweights=own, ddof=0))
+        expected = np.linalg.inv(covariance) * np.linalg.det(covariance) ** (1 / size)
+        assert_allclose(norm, expected, atol=2e-3 * np.abs(expected).max())
 
 
 def test_distances_match_scipy(blobs):
@@ -154,6 +159,12 @@ def test_a_small_far_cluster_survives_the_sampling():
     X[:50_000] += 6
     X[500:510] += 500
     assert np.bincount(FuzzyCMeans(3).fit(X).labels_)[2] == 10
+
+
+def test_a_far_row_does_not_end_the_fit_early(iris):
+    alone = FuzzyCMeans(3).fit(iris[0]).cluster_centers_
+    beside = FuzzyCMeans(4).fit(np.vstack([iris[0], [1e9] * 4])).cluster_centers_
+    assert_allclose(beside[:3], alone, atol=5e-3)
 
 
 def test_a_value_seen_once_is_a_distinct_value():
