@@ -69,7 +69,9 @@ def study(folder: Path) -> None:
 
 def screenshots(work: Path) -> None:
     study(work / "study")
-    batch.run(work / "study", work / "out", clusters=3, report=True)
+    rows = batch.run(work / "study", work / "out", clusters=3, report=True)
+    if len(errors := [row["error"] for row in rows if row["error"]]) != 1:
+        raise SystemExit(f"only the cut file should fail, but the errors are {errors}")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1240, "height": 500})

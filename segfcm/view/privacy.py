@@ -11,7 +11,7 @@ HIDDEN = "(file)"
 
 # A name may hold spaces and commas, so each pattern takes too much rather than too little.
 _WITHIN = r"(?:(?!: |; | /| [A-Z]:\\).)"  # one character of the same clause and the same path
-_ENDING = r"\.(?:[A-Za-z]\w{1,5}|\d+\.\d+\.\d+)\b[^\s:;,)]*"
+_ENDING = r"\.(?!py:\d)(?:[A-Za-z]\w{1,5}|\d+\.\d+\.\d+)\b[^\s:;,)]*"
 _CLAUSE = r"(?= (?:is|has|holds|does|needs|cannot|was) |[:;] |$)"
 _PATTERNS = (
     # Where the readers name a bare file, which may have no ending.

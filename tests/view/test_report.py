@@ -138,6 +138,7 @@ def test_no_name_from_a_header_a_path_or_a_warning_gets_in(samples, tmp_path):
             "a.nii: is cut (it holds fewer voxels); copy it",
             "is cut (it holds fewer voxels); copy it",
         ),
+        ("unexpected KeyError in run.py:54: 3", "unexpected KeyError in run.py:54: 3"),
         ("DOE_JANE.MR.0001.IMA was read", "* was read"),
         ("37 slices are 4.5 mm apart. Use --volume.", "37 slices are 4.5 mm apart. Use --volume."),
     ],
