@@ -46,9 +46,9 @@ class FeatureSettings(Group):
 
     def refuse_idle(self, preset: "FeatureSettings") -> None:
         """Raise if a setting that differs from the preset's is for a block that is not in use."""
-        for name, weight in self.feature_weights.items():
-            if name not in self.features and weight != preset.feature_weights.get(name):
-                raise SettingsError(f"feature_weights names {name}; add it to --features")
+        for block, weight in self.feature_weights.items():
+            if block not in self.features and weight != preset.feature_weights.get(block):
+                raise SettingsError(f"feature_weights names {block}; add it to --features")
         textured = self.texture_refinement or not TEXTURE_FEATURES.isdisjoint(self.features)
         for name, used in (
             ("glcm_levels", "glcm" in self.features),

@@ -12,7 +12,9 @@ from segfcm.features.texture import like_image, value_range
 from segfcm.grid import Grid, as_stack
 from segfcm.jit import kernel, scalar
 
-Levels, Index, Doubles = NDArray[np.int32], NDArray[np.intp], NDArray[np.float64]
+Levels = NDArray[np.int32]
+Index = NDArray[np.intp]
+Doubles = NDArray[np.float64]
 f32 = np.float32
 
 GLCM_PROPERTIES = ("contrast", "homogeneity", "energy", "entropy", "correlation")

@@ -139,9 +139,10 @@ class TextureRoute(VoxelRoute):
         """The label that is drawn most in each cell, or 0."""
         if self.seeds is None:
             return None
-        drawn = self._drawn()
-        shares = [np.zeros(self.cells.shape), *(self.cells.mean(self.seeds == k) for k in drawn)]
-        seeds = np.take([0, *drawn], np.argmax(shares, axis=0))
+        if not (drawn := self._drawn()):
+            raise InputError("no seed lies inside the mask; draw seeds on the subject")
+        shares = np.array([self.cells.mean(self.seeds == label) for label in drawn])
+        seeds = np.take(drawn, shares.argmax(axis=0)) * shares.any(axis=0)
         if len(np.setdiff1d(drawn, seeds)):
             raise InputError(
                 "seeds of different labels lie too close together; draw longer strokes"
