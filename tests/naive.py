@@ -71,7 +71,7 @@ def weighted_mean(volume, mask, offsets, weight):
 
 def non_local_means(volume, mask, offsets, patch, variance, reach):
     def weight(at, to):
-        costs = []
+        costs = [(volume[at] - volume[to]) ** 2] * 2
         for tap in product((-1, 0, 1), repeat=3):
             a, b = moved(at, tap * patch, mask), moved(to, tap * patch, mask)
             costs.append((volume[a] - volume[b]) ** 2 if a and b else variance)

@@ -12,6 +12,7 @@ from segfcm.api.result import Result
 from segfcm.config import Request, Settings, request
 from segfcm.errors import InputError
 from segfcm.image import Geometry, Image
+from segfcm.kernels import is_cupy
 from segfcm.parallel import limit_threads
 from segfcm.partition import Model
 from segfcm.pipeline import Guidance
@@ -27,13 +28,15 @@ def segment(image: Any, *, channel_axis: Any = io.UNSET, **settings: Any) -> Res
 
     An array has shape ([z,] y, x), with channels along `channel_axis`, and voxels of size
     `spacing`. If it is 3-D and its last axis is 3 or 4 long, `channel_axis` must be given: -1
-    for colour, None for a volume.
+    for colour, None for a volume. A CuPy array is segmented on the GPU; results are NumPy's.
 
     >>> import numpy as np
     >>> segment(np.array([[1, 2, 9], [2, 8, 9]]), clusters=2).labels.tolist()
     [[1, 1, 2], [1, 2, 2]]
     """
     model = settings.pop("model") if isinstance(settings.get("model"), Model) else None
+    if is_cupy(image):  # Masking and calibration run in main memory.
+        image, settings = image.get(), {"device": "cuda", **settings}
     plain, arrays = split_arrays(settings)
     return plan(image, request(plain), arrays, channel_axis).run(model)
 

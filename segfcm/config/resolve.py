@@ -21,6 +21,7 @@ PATH_KEYS = ("mask", "channel", "priors", "seeds", "model")
 IN_MEMORY = "<array>"
 """Stands in the settings for an array, which result.json cannot hold."""
 
+_QUOTING = "; write a Windows path in 'single quotes'"
 _PRESET_FOLDER = Path(__file__).parents[1] / "presets"
 
 
@@ -69,21 +70,30 @@ def _read_pipeline(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         raise SettingsError(f"{path}: the file is not UTF-8; save it as UTF-8") from error
     except ValueError as error:
-        hint = "; write a Windows path in 'single quotes'" if "\\" in text else ""
+        hint = _QUOTING if "\\" in text else ""
         raise SettingsError(f"{path}: cannot be parsed: {error}{hint}") from error
     if path.suffix.lower() == ".json":
         table = table.get("settings") if isinstance(table, dict) else None
         if not isinstance(table, dict):
             raise SettingsError(f"{path}: holds no settings; name a result.json that segfcm wrote")
     try:
-        chosen = _checked({word(key).replace("-", "_"): value for key, value in table.items()})
+        keys = [word(key).replace("-", "_") for key in table]
+        if twice := [key for key in keys if keys.count(key) > 1]:
+            raise SettingsError(f"{twice[0]} is set twice; keep one")
+        chosen = _checked(dict(zip(keys, table.values(), strict=True)))
         if "preset" in chosen:
             chosen["preset"] = word(chosen["preset"])
             if chosen["preset"] not in PRESETS:
                 raise SettingsError(unknown("preset", chosen["preset"], PRESETS))
     except SettingsError as error:
         raise SettingsError(f"{path}: {error}") from error
-    return with_paths(chosen, lambda name: str(path.parent / name))
+
+    def located(name: str) -> str:
+        if any(char < " " for char in name):  # In "masks\brain.nii", TOML reads a backspace.
+            raise SettingsError(f"{path}: {name!r} holds an escape{_QUOTING}")
+        return str(path.parent / name)
+
+    return with_paths(chosen, located)
 
 
 def with_paths(values: Mapping[str, Any], change: Callable[[str], str]) -> dict[str, Any]:

@@ -32,3 +32,8 @@ def to_host(array: Array) -> NDArray[Any]:
 def beside(other: Array, array: NDArray[Any] | None) -> Array:
     """`array` on the device that holds `other`."""
     return None if array is None else backend(other).upload(array)
+
+
+def is_cupy(value: object) -> bool:
+    """Whether a user's array is CuPy's. Its `get()` copies it to main memory."""
+    return type(value).__module__.partition(".")[0] == "cupy"

@@ -80,9 +80,13 @@ def likeness(squared: f32, reach: f32) -> f32:
 
 
 @scalar
-def patch_weight(total_cost: f32, expected: f32, reach: f32) -> f32:
-    """The weight of a 27-voxel patch: 1 until it differs by more than noise explains."""
-    return likeness(larger(total_cost * f32(1 / 27) - expected, ZERO), reach)
+def patch_weight(total_cost: f32, a: f32, b: f32, expected: f32, reach: f32) -> f32:
+    """The weight of a 27-voxel patch: 1 until it differs by more than noise explains.
+
+    The centres `a` and `b` count thrice, or a single distinct voxel would be averaged away.
+    """
+    mean = (total_cost + f32(2) * (a - b) * (a - b)) * f32(1 / 29)
+    return likeness(larger(mean - expected, ZERO), reach)
 
 
 @scalar

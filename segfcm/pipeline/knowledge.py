@@ -28,6 +28,10 @@ class Knowledge:
 
 def clusters_described(settings: Settings, guidance: Guidance) -> tuple[int, bool]:
     """How many clusters the prior knowledge speaks of, and whether it lists them all."""
+    if settings.fix_centers and not settings.centers:
+        raise SettingsError("fix_centers needs centers; give them with --centers")
+    if guidance.seeds is not None and not (guidance.seeds > 0).any():
+        raise InputError("the seed map holds no seed; draw them with values from 1")
     listed = {len(settings.centers or ()), len(guidance.priors)} - {0}
     drawn = 0 if guidance.seeds is None else len(np.unique(guidance.seeds[guidance.seeds > 0]))
     least = max(*listed, *settings.ranges, *settings.anchors, drawn, 0)
@@ -78,8 +82,6 @@ def gather(
             start[k], fixed[k] = take(rows, index).mean(axis=1), True
     if settings.centers:
         start, fixed[:] = _given_centers(scene, projection, settings), settings.fix_centers
-    elif settings.fix_centers:
-        raise SettingsError("fix_centers needs centers; give them with --centers")
     named = set(np.flatnonzero(~np.isnan(start[:, 0])).tolist())
     return Knowledge(start, fixed, prior, named) if named else Knowledge()
 

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from segfcm.config import Settings
 from segfcm.errors import InputError
-from segfcm.grid import Grid, bounding_box
+from segfcm.fcm.seeding import TooFewValuesError
+from segfcm.grid import Grid, bounding_box, thin
 from segfcm.image import Image
 from segfcm.kernels import Array, backend, beside, on_device, to_host
 from segfcm.parallel import map_ranges
@@ -42,6 +43,18 @@ class Scene:
     field: Stack | None = None
     """The illumination that was divided out, kept only if a map needs it."""
     warnings: tuple[str, ...] = ()
+    was_clipped: NDArray[np.bool_] | None = None
+    """`clipped()` as it was before any filter moved the values."""
+
+    def clipped(self) -> NDArray[np.bool_]:
+        """Which voxels of the grid's sample lay past the limits, as outliers and bone do."""
+        if self.was_clipped is not None:
+            return self.was_clipped
+        if self.colour or self.calibration.limits is None:
+            return np.zeros(len(self.grid.sample), bool)
+        ends = _scaled_limits(self.calibration)[..., None]
+        values = self.at(self.grid.sample)
+        return ((values <= ends[0]) | (values >= ends[1])).any(axis=0)
 
     def crop(self, array: NDArray[Any]) -> NDArray[Any]:
         """An array of the image's shape, as (z, y, x) on the scene's grid."""
@@ -121,7 +134,30 @@ def _calibrated(
     if calibration.noise is None:
         noise, grain = measure_noise(values, grid)
         calibration = replace(calibration, noise=noise * calibration.scale, grain=grain)
-    return Scene(values, grid, colour, calibration, box, image.shape, warnings=tuple(warnings))
+    scene = Scene(values, grid, colour, calibration, box, image.shape, warnings=tuple(warnings))
+    if given is None:
+        _require_distinct_values(scene, settings)
+    return replace(scene, was_clipped=scene.clipped())
+
+
+def _require_distinct_values(scene: Scene, settings: Settings) -> None:
+    """Filters invent values between those of the input, and clusters of those mean nothing."""
+    asked = 2 if settings.clusters == "auto" else settings.clusters
+    needed = asked if set(settings.features) <= {"intensity", "rgb", "hsv", "lab"} else 2
+    for index in (thin(scene.grid.sample, 2000), None):
+        values = scene.at(np.flatnonzero(scene.grid.mask) if index is None else index)
+        distinct = 0
+        while distinct < needed and values.size:
+            values, distinct = values[:, (values != values[:, :1]).any(axis=0)], distinct + 1
+        if distinct == needed:
+            return
+    raise TooFewValuesError(distinct, needed)
+
+
+def _scaled_limits(calibration: Calibration) -> NDArray[np.float32]:
+    assert calibration.limits is not None
+    ends = (calibration.limits.T - calibration.offset) / calibration.scale
+    return ends.clip(-1e6, 1e6).astype(np.float32)
 
 
 def _measured(
@@ -149,8 +185,7 @@ def _measured(
 def _scaled(volumes: list[NDArray[Any]], grid: Grid, calibration: Calibration) -> Stack:
     """Clip, shift and scale each channel, in slabs that stay in the cache."""
     values = np.empty((len(volumes), *grid.mask.shape), np.float32)
-    assert calibration.limits is not None
-    ends = ((calibration.limits.T - calibration.offset) / calibration.scale).clip(-1e6, 1e6)
+    ends = _scaled_limits(calibration)
     axis = int(len(grid.mask) == 1)
 
     def work(start: int, stop: int) -> None:
@@ -161,7 +196,7 @@ def _scaled(volumes: list[NDArray[Any]], grid: Grid, calibration: Calibration) -
             with np.errstate(all="ignore"):  # What overflows is clipped, or outside the mask.
                 shifted = np.subtract(volume[slab], exact(calibration.offset[c]), dtype=exact)
                 np.divide(shifted, exact(calibration.scale[c]), out=out, casting="same_kind")
-            np.clip(out, *ends[:, c].astype(np.float32), out=out)
+            np.clip(out, *ends[:, c], out=out)
             np.copyto(out, 0, where=outside)
 
     length = grid.mask.shape[axis]

@@ -49,17 +49,12 @@ class VoxelRoute:
         if settings.method != "spatial":
             self._add_neighbours(strength.of_method(settings))
 
-    def sample(self, index: NDArray[np.intp] | None = None) -> Samples:
-        index = self.grid.sample if index is None else index
-        samples, weights = self._everything().subset(index), np.ones(len(index), np.float32)
+    def sample(self) -> Samples:
+        index = self.grid.sample
+        weights = np.where(self.scene.clipped(), np.float32(1e-9), np.float32(1))
         if self.settings.flat_centers:
-            weights = flatness(self.features, self.grid, index)
-        if self.settings.window:
-            first = self.scene.in_input_units(self.scene.at(index).T)[:, 0]
-            low, high = self.settings.window
-            margin = 0.01 * (high - low)
-            weights[(first < low + margin) | (first > high - margin)] = 1e-9
-        return _binned(samples.weighted(weights))
+            weights *= flatness(self.features, self.grid, index)
+        return _binned(self._everything().subset(index).weighted(weights))
 
     def fit(self) -> tuple[Model, Record]:
         stage("Clustering")

@@ -9,7 +9,7 @@ from numpy.polynomial.legendre import legvander
 from numpy.typing import ArrayLike, NDArray
 
 from segfcm.fcm import fitting
-from segfcm.fcm.samples import Samples
+from segfcm.fcm.samples import Centers, Samples
 from segfcm.fcm.seeding import TooFewValuesError
 from segfcm.grid import Grid, as_stack, from_stack, thin
 from segfcm.parallel import map_ranges
@@ -87,21 +87,27 @@ def fit_bias_field(stack: Stack, grid: Grid, clusters: int) -> BiasField:
     terms = terms[terms.sum(axis=1) <= _DEGREE][1:]
     if len(index) < 20 * len(terms):
         return BiasField(coefficients, shape)
-    try:
-        options = fitting.Options(tol=3e-3, restarts=2)
-        centers = fitting.fit(Samples(values, weights=flat), clusters, options).centers
-    except TooFewValuesError:  # A clean drawing has no field.
-        return BiasField(coefficients, shape)
-
-    basis, places = np.ones((len(terms), len(index)), np.float32), np.unravel_index(index, shape)
-    for table, place, degree in zip(_axis_bases(shape), places, terms.T, strict=True):
-        basis *= table.T[degree].take(place, axis=1)
+    basis = _basis(index, shape, terms)
     means = basis.mean(axis=1)
     basis -= means[:, None]
     stiffness = np.diag(_STIFFNESS[min(shape) > _DEGREE] * terms.sum(axis=1) ** 2.0)
-    fields, labels = np.zeros((len(stack), len(terms))), np.zeros(len(index), np.int32)
+
+    def corrected_by(fields: NDArray[np.float64]) -> Samples:
+        return Samples(values * np.exp(-fields.astype(np.float32) @ basis), weights=flat)
+
+    def start(fields: NDArray[np.float64]) -> tuple[float, NDArray[np.float64], Centers]:
+        samples = corrected_by(fields)
+        found = fitting.fit(samples, clusters, fitting.Options(tol=3e-3, restarts=2))
+        return found.objectives[-1] / samples.spread**2, fields, found.centers
+
+    rough = _rough_fields(stack, grid, index, terms)
+    try:  # Whichever start leaves the tissues more distinct.
+        _, fields, centers = min(start(0 * rough), start(rough), key=lambda each: each[0])
+    except TooFewValuesError:  # A clean drawing has no field.
+        return BiasField(coefficients, shape)
+    labels = np.zeros(len(index), np.int32)
     for _ in range(_ROUNDS):
-        samples = Samples(values * np.exp(-fields.astype(np.float32) @ basis), weights=flat)
+        samples = corrected_by(fields)
         centers = samples.sweep(samples.sweep(centers).centers, labels=labels).centers
         evidence = [
             _Evidence(basis, corrected, flat, labels, levels, stiffness)
@@ -113,6 +119,41 @@ def fit_bias_field(stack: Stack, grid: Grid, clusters: int) -> BiasField:
     fields *= [[each.agreement(field)] for each, field in zip(evidence, fields, strict=True)]
     coefficients[(slice(None), *terms.T)], coefficients[:, 0, 0, 0] = fields, -fields @ means
     return BiasField(coefficients, shape)
+
+
+def _basis(index: NDArray[np.intp], shape: tuple[int, ...], terms: NDArray[np.intp]) -> Stack:
+    """Each term's value, (terms, n), at flat indices."""
+    basis, places = np.ones((len(terms), len(index)), np.float32), np.unravel_index(index, shape)
+    for table, place, degree in zip(_axis_bases(shape), places, terms.T, strict=True):
+        basis *= table.T[degree].take(place, axis=1)
+    return basis
+
+
+def _rough_fields(
+    stack: Stack, grid: Grid, index: NDArray[np.intp], terms: NDArray[np.intp]
+) -> NDArray[np.float64]:
+    """A start that needs no labels, which a strong field would scramble.
+
+    Two voxels that are near and alike are one tissue, so their ratio is the field's.
+    """
+    distance = max(max(grid.mask.shape) / 40, 3) * grid.nearness
+    steps = np.diag(np.ceil(distance).astype(np.intp))[grid.nearness > 0]
+    turn = np.arange(len(index)) % (2 * len(steps)), np.arange(len(index))
+    others = grid.shifted(index, np.vstack([steps, -steps]))[0][turn]
+    change = _basis(others, grid.mask.shape, terms) - _basis(index, grid.mask.shape, terms)
+    fields = np.zeros((len(stack), len(terms)))
+    for field, row in zip(fields, stack.reshape(len(stack), -1), strict=True):
+        own, other = np.maximum(row[index], 0.01), np.maximum(row[others], 0.01)
+        ratio, level = np.log(other / own), (own + other) / 2
+        trust = np.minimum(level, np.median(level)) ** 2  # Dark voxels give noisy ratios.
+        width = np.median(np.abs(other - own)) * 1.5 + 0.003
+        for _ in range(4):
+            residual = (ratio - field.astype(np.float32) @ change) * level / width
+            weighted = change * (trust * np.exp(-0.5 * np.minimum(residual**2, 40)))
+            normal = (weighted @ change.T).astype(float)
+            normal += np.eye(len(terms)) * (3e-3 * normal.trace() / len(terms) + 1e-12)
+            field[:] = np.linalg.solve(normal, np.einsum("tn,n->t", weighted, ratio))
+    return fields
 
 
 class _Evidence:
@@ -139,7 +180,7 @@ class _Evidence:
         self.basis, self.labels, self.stiffness = basis, labels, stiffness
 
     def improved(self, field: NDArray[np.float64], among: Any = 1) -> NDArray[np.float64]:
-        """`field` after one step, from the samples `among`. Reweighting shortens steps by a third."""
+        """`field` after a step on the samples `among`, lengthened since reweighting shortens it."""
         weight = self.weight * among
         stiffness = self.stiffness * (weight.sum() + 1e-9)
         normal = (self.basis * weight) @ self.basis.T + stiffness

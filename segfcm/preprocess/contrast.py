@@ -48,7 +48,7 @@ def outlier_limits(
     """
     if outliers == "none":
         return -np.inf, np.inf
-    margin = (usual[1] - usual[0]) / 2
+    margin = (usual[1] - usual[0]) / 2 or np.inf  # A constant channel has no outliers.
     low, high = usual[0] - margin, usual[1] + margin
     if outliers == "all":
         return low, high
@@ -64,5 +64,6 @@ def outlier_limits(
             np.maximum(own, others.min(axis=0)),
             np.minimum(own, others.max(axis=0)),
         )
-        low, high = min(low, darkest.min()), max(high, brightest.max())
+        low = low if darkest.min() >= low else darkest.min() - margin
+        high = high if brightest.max() <= high else brightest.max() + margin
     return float(low), float(high)

@@ -119,3 +119,8 @@ def test_non_local_means(scene, grain):
 def test_median(scene):
     x, mask, _ = scene
     np.testing.assert_array_equal(median_filter(x, Grid(mask)), naive.median(x, mask))
+
+
+def test_a_large_array_survives_the_round_trip():
+    array = np.arange(17_000_001, dtype=np.int32)
+    assert np.array_equal(down(up(array)), array)

@@ -69,8 +69,10 @@ def _accumulate(
             for i in range(n + 2 * dx):
                 narrow[i] = wide[i] + middle[i] + last[i]
             middle, last = narrow[dx:], narrow[2 * dx :]
+            a1, b1 = tile[first:], tile[first + shift :]
             for i in range(n):
-                wide[i] = patch_weight(narrow[i] + middle[i] + last[i], variance, reach)
+                cost = narrow[i] + middle[i] + last[i]
+                wide[i] = patch_weight(cost, a1[i], b1[i], variance, reach)
             for side in range(2):
                 here = first + side * shift
                 total, weight = totals[here:], weights[here:]

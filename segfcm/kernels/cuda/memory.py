@@ -1,6 +1,7 @@
 """Arrays on the card: making them, moving them, and launching kernels over them."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from math import prod
@@ -11,8 +12,12 @@ from numba import cuda
 from numpy.typing import DTypeLike, NDArray
 
 from segfcm.errors import InputError
+from segfcm.parallel import map_ranges
 
 BLOCK = 256
+_WORTH_STAGING, _STAGING_BYTES = 1 << 22, 1 << 26
+
+_own = threading.local()
 
 
 def gpu_kernel(function: Callable[..., None]) -> Any:
@@ -79,8 +84,9 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> DeviceArray:
     except Exception as error:  # Each target, and each of their bindings, has its own class.
         if "OUT_OF_MEMORY" not in str(error):
             raise
+        wanted = prod(shape) * np.dtype(dtype).itemsize / 1e9
         raise InputError(
-            f"the GPU has no room for another {prod(shape) * np.dtype(dtype).itemsize / 1e9:.1f} GB; "
+            f"the GPU has no room for another {wanted:.1f} GB; "
             "use a mask, fewer clusters, or --device cpu"
         ) from error
 
@@ -101,13 +107,41 @@ def upload(array: NDArray[Any] | DeviceArray) -> DeviceArray:
     if isinstance(array, DeviceArray):
         return array
     target = empty(array.shape, array.dtype)
-    if array.size:
-        target.flat.copy_to_device(np.ascontiguousarray(array).reshape(-1))
+    flat = np.ascontiguousarray(array).reshape(-1)
+    if flat.nbytes >= _WORTH_STAGING:
+        for part, staged in _staged(flat):
+            _copy(staged, flat[part])
+            target.flat[part].copy_to_device(staged)
+    elif flat.size:
+        target.flat.copy_to_device(flat)
     return target
 
 
 def download(array: DeviceArray) -> NDArray[Any]:
-    return array.flat.copy_to_host().reshape(array.shape)
+    if array.size * array.flat.dtype.itemsize < _WORTH_STAGING:
+        return array.flat.copy_to_host().reshape(array.shape)
+    flat = np.empty(array.size, array.flat.dtype)
+    for part, staged in _staged(flat):
+        array.flat[part].copy_to_host(staged)
+        _copy(flat[part], staged)
+    return flat.reshape(array.shape)
+
+
+def _staged(flat: NDArray[Any]) -> Iterator[tuple[slice, NDArray[Any]]]:
+    """Each part of `flat`, with page-locked room for it, which the card reads far faster."""
+    if not hasattr(_own, "room"):
+        _own.room = cuda.pinned_array(_STAGING_BYTES, np.uint8)
+    room = _own.room.view(flat.dtype)
+    for start in range(0, len(flat), len(room)):
+        stop = min(start + len(room), len(flat))
+        yield slice(start, stop), room[: stop - start]
+
+
+def _copy(target: NDArray[Any], source: NDArray[Any]) -> None:
+    step = _WORTH_STAGING // target.itemsize
+    map_ranges(
+        lambda start, stop: np.copyto(target[start:stop], source[start:stop]), len(target), step
+    )
 
 
 def take(rows: DeviceArray, index: NDArray[np.intp]) -> NDArray[np.float32]:

@@ -30,11 +30,13 @@ def _sum(maps: Any, mask: Any, shape: Triple, stencil: Any, mean: bool, out: Any
     z, y, x = place(i, shape)
     for base in range(0, maps.size, mask.size):
         total, present = ZERO, ZERO
-        for tap in range(27):
-            j = flat_index(z + tap // 9 - 1, y + tap // 3 % 3 - 1, x + tap % 3 - 1, shape)
-            if j >= 0 and mask[i] and mask[j]:
-                total += stencil[tap] * maps[base + j]
-                present += stencil[tap]
+        for dz in range(3):
+            for dy in range(3):
+                for dx in range(3):
+                    j = flat_index(z + dz - 1, y + dy - 1, x + dx - 1, shape)
+                    if j >= 0 and mask[i] and mask[j]:
+                        weight = stencil[9 * dz + 3 * dy + dx]
+                        total, present = total + weight * maps[base + j], present + weight
         if mean:
             total = total / present if present > 0 else maps[base + i]
         out[base + i] = total

@@ -86,11 +86,13 @@ def _patch_mean(
         value = padded[here + shift]
         if value == value:
             cost = ZERO
-            for tap in range(27):
-                j = here + (tap // 9 - 1) * taps[0] + (tap // 3 % 3 - 1) * taps[1]
-                j += (tap % 3 - 1) * taps[2]
-                cost += patch_cost(padded[np.uint64(j)], padded[np.uint64(j + shift)], variance)
-            w = patch_weight(cost, variance, reach)
+            for dz in range(-1, 2):
+                for dy in range(-1, 2):
+                    for dx in range(-1, 2):
+                        j = here + dz * taps[0] + dy * taps[1] + dx * taps[2]
+                        a, b = padded[np.uint64(j)], padded[np.uint64(j + shift)]
+                        cost += patch_cost(a, b, variance)
+            w = patch_weight(cost, padded[here], value, variance, reach)
             total, weight = total + w * value, weight + w
     out[i] = total / weight if total == total else ZERO
 

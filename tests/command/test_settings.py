@@ -1,0 +1,56 @@
+"""Presets, pipeline files and flags, as people really write them."""
+
+import pytest
+
+from segfcm import SettingsError
+from segfcm.config import PRESETS, request
+
+CLEAN = 'preset = "brain-mr"\nclusters = 4\ndenoise = "median"\nmask = "masques/été.nii"\nmax_iter = 9\n'
+
+
+def settings(path, text, encoding="utf-8", **flags):
+    path.write_bytes(text.encode(encoding))
+    return request({"preset": path, **flags}).settings()
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_each_preset_is_valid(preset):
+    assert request({"preset": preset.upper()}).settings().preset == preset
+
+
+def test_flags_beat_the_file_which_beats_the_preset(tmp_path):
+    found = settings(tmp_path / "p.toml", CLEAN, clusters="5")
+    assert (found.clusters, found.denoise, found.illumination) == (5, "median", "bias-field")
+    assert found.mask == str(tmp_path / "masques/été.nii")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("brain-mr", "Brain_MR").replace("median", " MEDIAN "),
+        CLEAN.replace("4", '"4"').replace("max_iter", "Max-Iter"),
+    ],
+)
+def test_a_pipeline_as_people_save_it_equals_a_clean_one(tmp_path, text):
+    assert settings(tmp_path / "P.TOML", text) == settings(tmp_path / "p.toml", CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "cause"),
+    [
+        (CLEAN, "cp1252", "not UTF-8"),
+        (CLEAN, "utf-16", "not UTF-8"),
+        ("clusers = 3", "utf-8", "try 'clusters'"),
+        ("clusters = 3\nClusters = 4", "utf-8", "twice"),
+        ("m = true", "utf-8", "m cannot be"),
+        ("denoise = median", "utf-8", "line 1"),
+        ('mask = "C:\\Users\\a.nii"', "utf-8", "single quotes"),
+        ('mask = "masks\\brain.nii"', "utf-8", "single quotes"),
+        ('preset = "brain"', "utf-8", "unknown preset"),
+    ],
+)
+def test_a_faulty_pipeline_names_the_file_and_the_cause(tmp_path, text, encoding, cause):
+    with pytest.raises(SettingsError, match=f"p.toml.*{cause}"):
+        settings(tmp_path / "p.toml", text, encoding)
