@@ -34,11 +34,11 @@ def cut_patches(
     budget: int,
     treat: Callable[[Image, Mask], NDArray[Any]],
     reach: int = 0,
-) -> tuple[NDArray[np.float32], Grid]:
+) -> tuple[NDArray[np.float32], Grid, NDArray[Any]]:
     """Patches side by side along x, (channel, z, y, x), with a masked column between them.
 
     They hold `budget` values at most. `treat` turns a block, read `reach` past its edges, into
-    the values to cut from.
+    the values to cut from. Also returns their grid, and its sample's raw values, (n, channel).
     """
     shape, channels = survey.volume.shape, survey.volume.channels
     size = np.where(np.array(shape) > 1, side, 1)
@@ -64,15 +64,17 @@ def cut_patches(
             inside = inside & (index[-1] == wanted)
         values, inside = treat(image, mask).reshape(*mask.shape, -1)[*index], inside & mask[*index]
         values[~inside] = 0
-        found.append((own[kept], values.astype(np.float32, copy=False), inside))
-    numbers, values, inside = map(np.concatenate, zip(*found, strict=True))
+        raw = image.array[*local[kept].T].reshape(-1, channels)
+        found.append((own[kept], raw, values.astype(np.float32, copy=False), inside))
+    numbers, raw, values, inside = map(np.concatenate, zip(*found, strict=True))
     del found
     order = np.argsort(numbers)
     values, inside = (np.moveaxis(part[order], 0, len(shape) - 1) for part in (values, inside))
     middles = np.ravel_multi_index((*middle[:-1], np.arange(len(order)), middle[-1]), inside.shape)
-    inside = inside.reshape(-1, size[-2], len(order) * size[-1])
-    stack = np.ascontiguousarray(np.moveaxis(values, -1, 0)).reshape(channels, *inside.shape)
-    return stack, _PatchGrid(inside, (1.0, *survey.volume.geometry.steps(len(shape)))[-3:], middles)
+    joined = inside.reshape(-1, size[-2], len(order) * size[-1])
+    stack = np.ascontiguousarray(np.moveaxis(values, -1, 0)).reshape(channels, *joined.shape)
+    steps = (1.0, *survey.volume.geometry.steps(len(shape)))[-3:]
+    return stack, _PatchGrid(joined, steps, middles), raw[order]
 
 
 def _sample_points(survey: Survey, most: int) -> NDArray[np.intp]:

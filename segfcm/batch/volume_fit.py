@@ -59,7 +59,7 @@ def _calibrated(
     """Measured on patches: noise, and which far values are a structure, show in neighbours."""
     image, mask = replace(survey.overview, geometry=survey.volume.geometry), survey.inside
     if not survey.whole:
-        stack, grid = cut_patches(survey, _NOISE_SIDE, _PATCH_VALUES, lambda image, _: image.array)
+        stack, grid, _ = cut_patches(survey, _NOISE_SIDE, _PATCH_VALUES, lambda raw, _: raw.array)
         mask = grid.mask if image.ndim == 3 else grid.mask[0]
         values = np.moveaxis(stack, 0, -1).reshape(*mask.shape, -1)
         image = replace(image, array=values if image.channels > 1 else values[..., 0])
@@ -94,9 +94,12 @@ def _scene(survey: Survey, settings: Settings, calibration: Calibration) -> Scen
     if settings.method in NEIGHBOUR_PROBLEMS:
         side, budget = _WIDE_SIDE[ndim], _WIDE_VALUES
     reach = blocks.halo(settings, calibration.grain, survey.volume.geometry, ndim)
-    stack, grid = cut_patches(survey, side, budget, denoised, reach)
+    stack, grid, raw = cut_patches(survey, side, budget, denoised, reach)
+    assert calibration.limits is not None
+    (low, high), colour = calibration.limits.T, survey.overview.colour
+    clipped = None if colour else ((raw <= low) | (raw >= high)).any(axis=1)
     whole = (slice(None),) * 3
-    return Scene(stack, grid, survey.overview.colour, calibration, whole, grid.mask.shape)
+    return Scene(stack, grid, colour, calibration, whole, grid.mask.shape, was_clipped=clipped)
 
 
 def _pointwise(survey: Survey, settings: Settings, model: Model) -> Partition:

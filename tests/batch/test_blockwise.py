@@ -95,7 +95,11 @@ def test_a_fit_on_patches_drops_a_zero_surround(out, too_large):
 
 @pytest.mark.parametrize(
     ("shape", "settings"),
-    [((40, 70, 30), {"mrf": True}), ((500, 600), {}), ((150, 200), {"method": "flicm"})],
+    [
+        ((40, 70, 30), {"mrf": True}),
+        ((500, 600), {"window": (150, 460)}),
+        ((150, 200), {"method": "flicm"}),
+    ],
 )
 def test_a_fit_on_patches_finds_the_whole_volumes_centres(out, too_large, shape, settings):
     # A ramp makes each part of the volume unlike the rest.
