@@ -9,7 +9,6 @@ Needs scikit-fuzzy; tribble-clustering is timed if it is installed.
 import argparse
 import time
 import tracemalloc
-import warnings
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
@@ -19,13 +18,16 @@ import skfuzzy
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import adjusted_rand_score
 from threadpoolctl import threadpool_limits
 
 from segfcm import FuzzyCMeans
 from segfcm.fcm import FuzzyEquivalence
+from segfcm.fcm.fitting import Options, measured
+from segfcm.fcm.mahalanobis import GustafsonKessel, first_norms
+from segfcm.fcm.samples import Samples
+from segfcm.fcm.solver import converge
 from segfcm.parallel import limit_threads
 
 SIZES = [(2_000_000, 1, 3), (1_000_000, 3, 5), (500_000, 12, 8), (2_000, 4, 3)]
@@ -81,11 +83,15 @@ def an_iteration(run: Run, most: int, repeats: int = 3) -> float:
     return (long - short) / (many - few)
 
 
-def ours(X: np.ndarray, start: np.ndarray, **options: object) -> Run:
+def ours(X: np.ndarray, start: np.ndarray, m: float = 2, metric: str = "euclidean") -> Run:
+    """The solver's loop alone: a whole fit may reseed, and so make more passes than it reports."""
+    samples = measured(Samples(np.ascontiguousarray(X.T, np.float32), m), Options(metric=metric))
+
     def run(count: int) -> int:
-        options.setdefault("m", 2)
-        model = FuzzyCMeans(len(start), init=start, tol=0, max_iter=count, **options).fit(X)
-        return model.n_iter_ if model.converged_ else count
+        problem = samples
+        if metric == "mahalanobis":
+            problem = GustafsonKessel(samples, first_norms(samples, len(start), whiten=False))
+        return len(converge(problem, start, tolerance=0, max_iter=count).objectives)
 
     return run
 
@@ -178,7 +184,6 @@ def main() -> None:
     parser.add_argument("--threads", type=int, help="for segfcm and its peers")
     args = parser.parse_args()
     sizes = [(n if args.full or n < 10_000 else n // 4, *rest) for n, *rest in SIZES]
-    warnings.simplefilter("ignore", ConvergenceWarning)
     with limit_threads(args.threads), threadpool_limits(args.threads):
         converged_fits(sizes)
         iterations(sizes[:-1])
