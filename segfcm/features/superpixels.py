@@ -14,6 +14,7 @@ from segfcm.features.slic import slic
 from segfcm.features.stencils import LocalMean
 from segfcm.features.upsampling import follow_edges
 from segfcm.grid import Grid, as_stack
+from segfcm.kernels.cpu import strongest
 
 Stack = NDArray[np.float32]
 Labels = NDArray[np.int32]
@@ -119,16 +120,27 @@ class Superpixels:
         )
 
     @cached_property
+    def colours(self) -> NDArray[np.float64]:
+        """The mean of the canvas's `sharp`."""
+        return self.mean(self.canvas.sharp)
+
+    @cached_property
     def places(self) -> NDArray[np.float64]:
         """Each centroid's y and x as shares of the height and width: shape (2, superpixels)."""
         shape = self.labels.shape
         return (self.mean(np.indices(shape, float)) + 0.5) / np.array(shape)[:, None]
 
-    def enlarge(self, values: Stack) -> Stack:
-        """`values`, (n, superpixels), at each pixel of the full image: shape (n, 1, y, x)."""
-        if self.canvas.side == 1:
-            return paint(values, self.labels)
-        return self._followed(values, blend=True)
+    def enlarge(self, memberships: Stack) -> Stack:
+        """From (clusters, superpixels) to the full image: shape (clusters, 1, y, x)."""
+        full, side = self._followed(memberships, blend=True), self.canvas.side
+        labels = strongest(full.reshape(len(full), -1))
+        if all((labels == k).any() for k in np.unique(strongest(memberships))):
+            return full
+        # A cluster of thin slivers was lost to its neighbours.
+        mask = self.canvas.cells.fine.mask[0]
+        cells = self.labels[np.ix_(*(np.arange(length) // side for length in mask.shape))]
+        del full
+        return paint(memberships, np.where(mask, cells, -1))
 
     def at_pixels(self) -> Labels:
         """The superpixel of each pixel of the full image; -1 outside the mask."""

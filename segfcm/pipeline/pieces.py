@@ -20,11 +20,12 @@ from segfcm.kernels import to_host
 from segfcm.partition import Projection
 from segfcm.pipeline.scene import Scene
 from segfcm.refine.graph import RegionGraph
+from segfcm.refine.merging import merge_regions
 
 Floats = NDArray[np.float32]
 
 _COLOURS = {"intensity", "rgb", "hsv", "lab"}
-P = dict(plain=0.0, rich=0.8)
+_PLAIN = {*_COLOURS, "position"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,7 @@ def cut(
     if drawing := inks(stack, scene.grid):
         if drawing[0].shape[1] == 1 and projection is None:
             raise TooFewValuesError(1, 2)
-        if seeds is None and names & _COLOURS and names <= {*_COLOURS, "position"}:
+        if seeds is None and names & _COLOURS and names <= _PLAIN:
             return _of_drawing(*drawing, scene.colour, settings, projection)
     count = max(settings.superpixels, 0 if settings.clusters == "auto" else 4 * settings.clusters)
     tiles = Superpixels.of(Canvas(stack, scene.grid, scene.colour, count), count)
@@ -67,10 +68,22 @@ def cut(
     features, projection = _projected(
         blocks, layout, len(stack), scene.colour, settings, projection
     )
-    say = P["plain"] if names <= {*_COLOURS, "position"} else P["rich"]
-    graph = RegionGraph.of(*measure_cues(tiles), features=say * features, seeds=marks)
+    said = features[:0] if names <= _PLAIN else features  # The cues already hold the colour.
+    graph = region_graph(tiles, said, marks, settings.spatial_strength)
     values = tiles.mean(tiles.canvas.values)
     return Pieces(graph.areas, values, features, projection, marks, graph, tiles.enlarge)
+
+
+def region_graph(
+    tiles: Superpixels, features: Floats, seeds: NDArray[np.intp], strength: float | None
+) -> RegionGraph:
+    """Merge superpixels by their cues and by `features`, (n, superpixels), if n is not 0."""
+    cues = measure_cues(tiles)
+    if len(features):
+        steps = np.square(np.diff(features[:, cues.pairs])).sum(axis=(0, 2))
+        cues = cues._replace(contrasts=cues.contrasts + 0.3 * np.log(steps + 0.02))
+    tree, strength = merge_regions(*cues, features.T, seeds), 1 if strength is None else strength
+    return RegionGraph(cues.areas, tiles.colours, cues.pairs, cues.lengths, tree, strength)
 
 
 def _without_lab(settings: Settings) -> Settings:
@@ -121,7 +134,7 @@ def _pooled(name: str, tiles: Superpixels, settings: Settings) -> NDArray[Any]:
     """The mean of one feature block in each superpixel."""
     canvas = tiles.canvas
     if name == "lab":
-        return tiles.mean(canvas.sharp)
+        return tiles.colours
     if name == "position":
         return tiles.places * np.divide(canvas.mask.shape, max(canvas.mask.shape))[:, None]
     if name == "deep":

@@ -25,7 +25,8 @@ from segfcm.progress import stage
 Floats = NDArray[np.float32]
 
 _NEED_VOXELS = "centers fix_centers anchors ranges priors window flat_centers texture_refinement"
-P = dict(strength=1.0, mrf=2.0, fee=0.004)
+_MRF_STRENGTH = 2.0
+_FEE_A_CLUSTER = 0.005
 
 
 class SuperpixelRoute:
@@ -75,8 +76,8 @@ class SuperpixelRoute:
         stage("Refining")
         if self.settings.mrf and pieces.graph:
             given = self.settings.mrf_strength
-            strength = P["mrf"] if given is None else given
-            refined = pieces.graph.mean_field(memberships, self._realness(clusters), strength)
+            strength = _MRF_STRENGTH if given is None else given
+            refined = pieces.graph.mean_field(memberships, strength)
             memberships = _with_every_cluster(refined, memberships)
         full = pieces.enlarge(memberships)
         if self.seeds is not None:
@@ -85,17 +86,11 @@ class SuperpixelRoute:
                     full[:, 0, self.seeds == seed] = memberships[:, piece, None]
         return beside(self.scene.values, full)
 
-    def _realness(self, clusters: int | str) -> NDArray[np.float64]:
-        assert self.pieces.graph
-        given = self.settings.spatial_strength
-        strength = P["strength"] if given is None else given
-        return self.pieces.graph.realness(strength, 2 if isinstance(clusters, str) else clusters)
-
     def _smoothed(self, clusters: int | str) -> Floats:
         pieces = self.pieces
         if pieces.graph is None or self.settings.method == "fcm":
             return pieces.features
-        return pieces.graph.smooth(pieces.features, self._realness(clusters))
+        return pieces.graph.smooth(pieces.features, 2 if isinstance(clusters, str) else clusters)
 
     def _memberships(self, fitted: Fit) -> Floats:
         return fitting.memberships(self.sample(len(fitted.centers)), fitted, self.options)
@@ -114,7 +109,7 @@ class SuperpixelRoute:
             labels = self._memberships(fits[count]).argmax(axis=0)
             shares = np.bincount(labels, areas)[labels]
             left = [row - np.bincount(labels, areas * row)[labels] / shares for row in features]
-            scores[count] = float((np.square(left) * areas).sum() + P["fee"] * count)
+            scores[count] = float((np.square(left) * areas).sum() + _FEE_A_CLUSTER * count)
         return fits[min(scores, key=scores.__getitem__)], scores
 
     def _order(self, found: Fit) -> NDArray[np.intp]:
@@ -136,7 +131,9 @@ class SuperpixelRoute:
         pieces = self.pieces
         if self.seeds is None or pieces.graph is None or self.known.prior is not None:
             return
-        zones, seeds = pieces.graph.zones(self._realness(clusters)), np.zeros_like(pieces.seeds)
+        seeds, alone = np.zeros_like(pieces.seeds), pieces.graph.spots > 0.5
+        zones = np.where(alone, len(seeds) + np.arange(len(seeds)), pieces.graph.zones(clusters))
+        seeds = np.tile(seeds, 2)
         np.maximum.at(seeds, zones, pieces.seeds)
         in_line = Grid(np.ones((1, 1, len(zones)), bool))
         scene = replace(self.scene, grid=in_line, box=(slice(None),) * 3)

@@ -1,126 +1,120 @@
 """Smoothing and a Markov random field on a graph of regions. Neither crosses a real border."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.jit import kernel
-from segfcm.refine.merging import Doubles, Floats, Index, merge_regions
+from segfcm.refine.merging import Doubles, Floats, Index, Tree
 
 _SWEEPS = 6
-P = dict(tau=3.0, F=8.0)
-_LEAST_VARIANCE = 25.0
+_STEEPNESS = 3.0
+_SPOT_RATIO, _LEAST_SPREAD = 70.0, 10.0  # Of squared colour differences.
 
 
 @dataclass(frozen=True, eq=False)
 class RegionGraph:
-    """Regions, their borders, and the tree in which they merge."""
+    """Superpixels, their borders and the tree in which they merge, under one strength."""
 
     areas: Doubles
+    colours: Doubles
+    """Shape (3, superpixels), in Lab units."""
     pairs: Index
     """Shape (borders, 2)."""
     lengths: Doubles
-    merges: Index
-    """Shape (merges, 2): the first region takes in the second."""
-    levels: Doubles
-    """The log of each merge's cost, ascending."""
-    separations: Doubles
-    """For each merge, the squared colour difference over the variance within the two sides."""
-    removed: Index
-    """For each border, the merge that removed it; `len(merges)` if none did."""
+    tree: Tree
+    strength: float
+    """The cost above which a merge crosses a real border, one between two things."""
 
-    @classmethod
-    def of(
-        cls,
-        areas: Doubles,
-        histograms: Floats,
-        moments: Doubles,
-        pairs: Index,
-        lengths: Doubles,
-        contrasts: Doubles,
-        *,
-        features: Floats,
-        seeds: Index,
-    ) -> "RegionGraph":
-        """Merge regions by their cues and `features`, (n, regions); different seeds stay apart."""
-        merges, levels, removed = merge_regions(
-            areas, histograms, features.T, pairs, lengths, contrasts, seeds
-        )
-        sides = np.empty((len(merges), 2, moments.shape[1]))
-        _ascend(merges, areas.copy(), moments.copy(), sides, np.empty(len(merges)))
-        means, squares = sides[..., :-1], sides[..., -1]
-        variance = (squares - np.square(means).sum(axis=2)).sum(axis=1) + _LEAST_VARIANCE
-        separations = np.square(means[:, 0] - means[:, 1]).sum(axis=1) / variance
-        return cls(areas, pairs, lengths, merges, levels, separations, removed)
+    def realness(self, regions: int) -> Doubles:
+        """For each merge, from 0 to 1, how surely it crosses a real border.
 
-    def realness(self, strength: float, regions: int) -> Doubles:
-        """For each merge, from 0 to 1, how surely it crosses a border between two things.
-
-        It does if it costs more than `strength`, or if it is among those that leave fewer than
-        `regions`, or if it joins two even, different colours, however small they are.
+        The threshold is lowered as far as it takes to leave `regions` regions.
         """
-        last = self.levels[max(len(self.areas) - regions, 0) :]
-        threshold = min(np.log(max(strength, 1e-30)), last.min(initial=np.inf))
-        costly = 1 / (1 + np.exp(np.minimum(P["tau"] * (threshold - self.levels), 30)))
-        return np.maximum(costly, 1 - 1 / (1 + (self.separations / P["F"]) ** 4))
+        levels = self.tree.levels
+        last = levels[max(len(self.areas) - regions, 0) :]
+        threshold = min(np.log(max(self.strength, 1e-30)), last.min(initial=np.inf))
+        return 1 / (1 + np.exp(np.minimum(_STEEPNESS * (threshold - levels), 30)))
 
-    def smooth(self, features: Floats, realness: Doubles) -> Floats:
-        """Scale the step in `features`, (n, regions), across each merge by its `realness`.
-
-        The mean over each merged region is kept, as in the shrinkage of Haar wavelets.
-        """
-        means, shares = np.array(features.T, float, order="C"), np.empty(len(self.merges))
-        sides = np.empty((len(self.merges), 2, len(features)))
-        _ascend(self.merges, self.areas.copy(), means, sides, shares)
-        _descend(self.merges, (sides[:, 1] - sides[:, 0]) * realness[:, None], shares, means)
-        return np.ascontiguousarray(means.T, np.float32)
-
-    def mean_field(self, memberships: Floats, realness: Doubles, strength: float) -> Floats:
-        """Pull `memberships`, (clusters, regions), toward those across borders that are not real.
-
-        `strength` is the log-odds that unanimous neighbours add. Memberships of 0 stay 0.
-        """
-        count, (here, there) = len(self.areas), np.hstack([self.pairs.T, self.pairs.T[::-1]])
-        lengths, open_ = np.tile(self.lengths, 2), 1 - np.append(realness, 1)[self.removed]
-        coupling = strength * np.tile(open_, 2) * lengths / np.bincount(here, lengths, count)[here]
-        beliefs = memberships.astype(float)
-        for _ in range(_SWEEPS):
-            votes = np.array([np.bincount(here, coupling * row[there], count) for row in beliefs])
-            odds = memberships * np.exp(votes)
-            # Half steps, or two neighbours would swap clusters for ever.
-            beliefs = (beliefs + odds / odds.sum(axis=0)) / 2
-        return beliefs.astype(np.float32)
-
-    def zones(self, realness: Doubles) -> Index:
-        """For each region, one that stands for all that it joins by merges that are not real."""
+    def zones(self, regions: int, sure: float = 0.5) -> Index:
+        """For each superpixel, one that stands for all that it meets within real borders."""
         zones = np.arange(len(self.areas))
-        keeper, taken = self.merges[realness < 0.5].T
+        keeper, taken = self.tree.merges[self.realness(regions) < sure].T
         zones[taken] = keeper
         while (zones != zones[zones]).any():
             zones = zones[zones]
         return zones
 
+    @cached_property
+    def spots(self) -> Doubles:
+        """For each superpixel, from 0 to 1, how surely it is a spot on an even ground.
+
+        Small things merge early. Unlike a stripe of a zebra, a cell on a slide lies far outside
+        the usual spread of colours around it.
+        """
+        zones = np.unique(self.zones(1, sure=0.9), return_inverse=True)[1]
+        gaps = sum(np.square(row - _medians(row, zones)) for row in self.colours)
+        ratios = gaps / (_medians(gaps, zones) + _LEAST_SPREAD)
+        return 1 - 1 / (1 + (ratios / _SPOT_RATIO) ** 6)
+
+    def smooth(self, features: Floats, regions: int) -> Floats:
+        """Scale the step in `features`, (n, superpixels), across each merge by its realness.
+
+        This is the shrinkage of Haar wavelets on the tree. Spots stay, and tint nothing.
+        """
+        merges, means = self.tree.merges, np.array(features.T, float, order="C")
+        weights, steps = (
+            self.areas * (1 + 1e-6 - self.spots),
+            np.empty((len(merges), len(features))),
+        )
+        _shrink(merges, self.realness(regions), weights, np.empty(len(merges)), steps, means)
+        return np.ascontiguousarray(means.T + self.spots * (features - means.T), np.float32)
+
+    def mean_field(self, memberships: Floats, strength: float) -> Floats:
+        """Pull `memberships`, (clusters, superpixels), toward those across unreal borders.
+
+        `strength` is the log-odds that unanimous neighbours add. Memberships of 0 stay 0.
+        """
+        count, (here, there) = len(self.areas), np.hstack([self.pairs.T, self.pairs.T[::-1]])
+        real = np.append(self.realness(len(memberships)), 1)[self.tree.removed]
+        bonds = np.tile(self.lengths * (1 - real) * (1 - np.ptp(self.spots[self.pairs], axis=1)), 2)
+        bonds *= strength / np.bincount(here, np.tile(self.lengths, 2), count)[here]
+        beliefs = memberships.astype(float)
+        for _ in range(_SWEEPS):
+            votes = np.array([np.bincount(here, bonds * row[there], count) for row in beliefs])
+            odds = memberships * np.exp(votes)
+            # Half steps, or two neighbours would swap clusters for ever.
+            beliefs = (beliefs + odds / odds.sum(axis=0)) / 2
+        return beliefs.astype(np.float32)
+
+
+def _medians(values: Doubles, groups: Index) -> Doubles:
+    """For each value, the lower median of its group."""
+    sizes = np.bincount(groups)
+    return values[np.lexsort((values, groups))][sizes.cumsum() - sizes // 2 - 1][groups]
+
 
 @kernel
-def _ascend(
-    merges: Index, areas: Doubles, means: Doubles, sides: NDArray[np.float64], shares: Doubles
+def _shrink(
+    merges: Index,
+    realness: Doubles,
+    weights: Doubles,
+    shares: Doubles,
+    steps: NDArray[np.float64],
+    means: NDArray[np.float64],
 ) -> None:
-    """Make the merges, noting the means of each one's two sides and the share of the second."""
+    """Make the merges, noting the step across each; then undo them with shortened steps."""
     for step in range(len(merges)):
         a, b = merges[step, 0], merges[step, 1]
-        areas[a] += areas[b]
-        shares[step] = areas[b] / areas[a]
+        weights[a] += weights[b]
+        shares[step] = weights[b] / weights[a]
         for f in range(means.shape[1]):
-            sides[step, 0, f], sides[step, 1, f] = means[a, f], means[b, f]
-            means[a, f] += shares[step] * (means[b, f] - means[a, f])
-
-
-@kernel
-def _descend(merges: Index, steps: Doubles, shares: Doubles, means: Doubles) -> None:
-    """Undo the merges, parting each one's sides by its row of `steps`."""
+            steps[step, f] = means[b, f] - means[a, f]
+            means[a, f] += shares[step] * steps[step, f]
     for step in range(len(merges) - 1, -1, -1):
         a, b = merges[step, 0], merges[step, 1]
         for f in range(means.shape[1]):
-            means[a, f] -= shares[step] * steps[step, f]
-            means[b, f] = means[a, f] + steps[step, f]
+            means[a, f] -= shares[step] * realness[step] * steps[step, f]
+            means[b, f] = means[a, f] + realness[step] * steps[step, f]

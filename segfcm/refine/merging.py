@@ -1,5 +1,7 @@
 """Merging the regions of a graph, the most alike neighbours first."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,29 +13,37 @@ Doubles = NDArray[np.float64]
 Index = NDArray[np.intp]
 
 _DEAD, _BARRED = 2e30, 1e30
-P = dict(size=0.9, length=0.5, eps=0.025, sum=0.1, off=0.8)
+
+
+class Tree(NamedTuple):
+    """The order in which regions merge."""
+
+    merges: Index
+    """Shape (merges, 2): the first region takes in the second."""
+    levels: Doubles
+    """The log of each merge's cost, or of an earlier one's if that was higher."""
+    removed: Index
+    """For each border, the merge that removed it; `len(merges)` if none did."""
 
 
 def merge_regions(
     areas: Doubles,
     histograms: Floats,
-    features: Floats,
     pairs: Index,
     lengths: Doubles,
     contrasts: Doubles,
+    features: Floats,
     seeds: Index,
-) -> tuple[Index, Doubles, Index]:
+) -> Tree:
     """Merge until no two regions touch, but for those with different `seeds` above 0.
 
-    `histograms` and `features` have a row a region, and `pairs` a row a border. Return the
-    merges, (merges, 2), in which the first region takes in the second; their ascending levels;
-    and for each border the merge that removed it, or the number of merges if none did.
+    `histograms` and `features` have a row a region, and `pairs` a row a border.
     """
     regions, borders = len(areas), len(pairs)
     merges, levels = np.empty((regions, 2), np.intp), np.empty(regions)
     removed = np.full(borders, regions)
     if not borders:
-        return merges[:0], levels[:0], removed
+        return Tree(merges[:0], levels[:0], removed)
     # Border e has the ends 2 e and 2 e + 1. The ends at each region form a linked list.
     ends, following, first = pairs.flatten(), np.empty(2 * borders, np.intp), np.full(regions, -1)
     state = (
@@ -43,12 +53,11 @@ def merge_regions(
         lengths.copy(),
         contrasts * lengths,
         seeds.copy(),
-        np.array(list(P.values())),
     )
     costs, winners = np.full(borders, _DEAD), np.tile(np.arange(borders), 2)
     lists = (ends, following, first, np.full(regions, -1), np.arange(borders))
     count = _merge(*state, *lists, costs, winners, merges, levels, removed)
-    return merges[:count], np.maximum.accumulate(levels[:count]), np.minimum(removed, count)
+    return Tree(merges[:count], np.maximum.accumulate(levels[:count]), np.minimum(removed, count))
 
 
 @scalar
@@ -61,6 +70,14 @@ def _difference(rows: Floats, bins: int, a: int, b: int) -> f32:
     for f in range(len(left)):
         total += (left[f] - right[f]) ** 2
     return total
+
+
+@scalar
+def _log_cost(difference: f32, left: float, right: float, length: float) -> float:
+    """Nearly Ward's cost, lowered where the border is long for the smaller region's size."""
+    size = left * right / (left + right)
+    ward = np.log(2.6 * (difference + 0.02)) + 0.9 * np.log(size) + 0.1 * np.log(left + right)
+    return ward - 0.5 * np.log(length / np.sqrt(size))
 
 
 @scalar
@@ -82,7 +99,6 @@ def _merge(
     lengths: Doubles,
     contrasts: Doubles,
     seeds: Index,
-    q: Doubles,
     ends: Index,
     following: Index,
     first: Index,
@@ -102,10 +118,9 @@ def _merge(
         end = first[a]
         while end >= 0:
             b, border = ends[end ^ 1], end // 2
-            size = areas[a] * areas[b] / (areas[a] + areas[b])
-            cost = np.log(2.2 * _difference(rows, bins, a, b) + 2 * q[2]) + q[0] * np.log(size)
-            cost += contrasts[border] / lengths[border] - q[1] * np.log(lengths[border] / size**0.5)
-            cost += q[3] * np.log(areas[a] + areas[b])
+            cost = _log_cost(_difference(rows, bins, a, b), areas[a], areas[b], lengths[border]) + (
+                contrasts[border] / lengths[border]
+            )
             barred = seeds[a] > 0 and seeds[b] > 0 and seeds[a] != seeds[b]
             _set_cost(costs, winners, border, _BARRED if barred else cost)
             border_to[b], end = -1, following[end]
