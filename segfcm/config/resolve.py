@@ -35,17 +35,14 @@ class Request:
         """The full settings; `default_preset` is taken if the user named none."""
         preset = self.chosen.get("preset", default_preset)
         base = tomllib.loads((_PRESET_FOLDER / f"{preset}.toml").read_text("utf-8"))
-        if _needs_voxels(self.chosen):
-            base |= {"superpixels": 0, "texture_refinement": False}
+        # What is defined voxel by voxel turns the preset's coarser units off.
+        by_intensity = any(self.chosen.get(key) for key in ("centers", "anchors", "ranges"))
+        named_method = self.chosen.get("method", "fcm") not in ("fcm", "spatial")
+        if by_intensity or named_method or self.chosen.get("priors"):
+            base["superpixels"] = 0
+        if by_intensity:
+            base["texture_refinement"] = False
         return _validated({**base, **self.chosen, "preset": preset})
-
-
-def _needs_voxels(chosen: Mapping[str, Any]) -> bool:
-    """Whether the user asked for something that is defined voxel by voxel."""
-    named_method = chosen.get("method", "fcm") not in ("fcm", "spatial")
-    return named_method or any(
-        chosen.get(key) for key in ("centers", "anchors", "ranges", "priors")
-    )
 
 
 def request(keywords: Mapping[str, Any]) -> Request:

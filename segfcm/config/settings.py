@@ -143,6 +143,12 @@ class Settings(
     def for_brain(self) -> bool:
         return self.preset.startswith("brain")
 
+    @property
+    def plain_intensity(self) -> bool:
+        """Whether the features are the channels themselves, so that centres are intensities."""
+        reshaped = self.whiten or self.components or self.texture_refinement or self.superpixels
+        return self.features == ("intensity",) and not reshaped
+
     def recorded(self) -> dict[str, Any]:
         """The settings that decide the outputs, as result.json holds them."""
         return self.model_dump(mode="json", exclude={"overwrite", "threads", "device"})

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.config import Settings, request
+from segfcm.config import Settings
 from segfcm.config.features import TEXTURE_FEATURES
 from segfcm.errors import InputError, SettingsError
 from segfcm.features import colour as colours
@@ -63,17 +63,11 @@ def projected_features(
     stack: Stack, grid: Grid, colour: bool, settings: Settings, projection: Projection | None
 ) -> tuple[Stack, Projection]:
     """All chosen blocks in the space of the centres, 0 outside the mask, and the map used."""
-    refuse_idle(settings)
     blocks = [feature_block(name, stack, grid, colour, settings) for name in settings.features]
     if projection is None:
         lag = settings.texture_window or 4 * (settings.texture_scale or grid.finest)
         projection = fit_projection(blocks, grid, settings, len(stack), colour, lag)
     return scaling.project(blocks, grid, projection), projection
-
-
-def refuse_idle(settings: Settings) -> None:
-    """Raise `SettingsError` for a feature setting of the user's that nothing would heed."""
-    settings.refuse_idle(request({"preset": settings.preset}).settings())
 
 
 def fit_projection(

@@ -4,6 +4,7 @@
 device that is. The formulas that both share are in `formulas`.
 """
 
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -14,6 +15,7 @@ Array = Any
 """A NumPy array, or an array on a GPU."""
 
 
+@cache
 def on_device(device: str) -> Any:
     """The kernels for "cpu" or "cuda"."""
     return import_module(f"segfcm.kernels.{device}")

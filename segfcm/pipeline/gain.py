@@ -38,10 +38,8 @@ def is_relative(image: Image, settings: Settings, given: Calibration | None) -> 
 
 def has_gain(model: Model, colour: bool, settings: Settings) -> bool:
     """Whether the model's centres are intensities that scale with each image's gain."""
-    plain = not (settings.superpixels or settings.texture_refinement or settings.metric == "cosine")
-    return (
-        model.calibration.relative and not colour and plain and settings.features == ("intensity",)
-    )
+    plain = settings.plain_intensity and settings.metric != "cosine"
+    return model.calibration.relative and not colour and plain
 
 
 @dataclass(frozen=True, eq=False)

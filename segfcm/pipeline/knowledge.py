@@ -103,12 +103,12 @@ def _prior(
 def _anchor(
     scene: Scene, rows: Array, projection: Projection, settings: Settings, level: float
 ) -> NDArray[np.float64]:
-    """A centre whose first channel is `level`, and which is otherwise like the voxels nearest it."""
+    """A centre whose first channel is `level`; its other features are its nearest voxels'."""
     index = scene.grid.sample
     scaled = (level - scene.calibration.offset[0]) / scene.calibration.scale[0]
     distances = np.abs(scene.at(index)[0] - scaled)
     center = backend(rows).take(rows, index[distances <= np.quantile(distances, 0.01)]).mean(axis=1)
-    if settings.features == ("intensity",):
+    if settings.plain_intensity:
         center[0] = scaled * projection.matrix[0, 0]
     return center
 
@@ -122,7 +122,7 @@ def _seed_labels(scene: Scene, seeds: NDArray[np.integer]) -> NDArray[np.integer
 
 def _given_centers(scene: Scene, projection: Projection, settings: Settings) -> NDArray[np.float64]:
     calibration, centers = scene.calibration, settings.centers or ()
-    if settings.features != ("intensity",):
+    if not settings.plain_intensity:
         raise SettingsError("centers are intensities; use them with --features intensity")
     if any(len(center) != len(calibration.scale) for center in centers):
         raise SettingsError(f"each centre needs {len(calibration.scale)} values, one a channel")

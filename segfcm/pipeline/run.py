@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.config import Settings
+from segfcm.config import Settings, request
 from segfcm.errors import SettingsError
 from segfcm.grid import thin
 from segfcm.image import Image
@@ -27,6 +27,7 @@ def partition(
     """Segment `image`. With `model`, apply it instead of fitting, and keep its label order."""
     if "bias-field" in settings.maps and settings.illumination == "none":
         raise SettingsError("there is no bias field to write; add --illumination bias-field")
+    settings.refuse_idle(request({"preset": settings.preset}).settings())
     scene = prepare(image, settings, guidance, None if model is None else model.calibration)
     route = route_for(scene, settings, guidance, model)
     if model is not None and has_gain(model, scene.colour, settings):
@@ -90,8 +91,7 @@ def _input_centers(
     scene: Scene, settings: Settings, model: Model, memberships: Any
 ) -> NDArray[np.float64]:
     """The centres in the input's units: as fitted if the features are those, else by weighting."""
-    plain = not (settings.superpixels or settings.texture_refinement or settings.metric == "cosine")
-    if plain and settings.features == ("intensity",):
+    if settings.plain_intensity and settings.metric != "cosine":
         return scene.in_input_units(model.centers / np.diag(model.projection.matrix))
     index = thin(scene.grid.sample, 20_000)
     weights = backend(memberships).take(memberships, index).astype(float) ** settings.m + 1e-30

@@ -11,7 +11,7 @@ from segfcm.fcm import fitting
 from segfcm.fcm.seeding import TooFewValuesError
 from segfcm.fcm.solver import Fit
 from segfcm.features import scaling
-from segfcm.features.blocks import cell_block, fit_projection, refuse_idle
+from segfcm.features.blocks import cell_block, fit_projection
 from segfcm.features.borders import description_length, redraw_borders
 from segfcm.features.cells import textured_axes
 from segfcm.features.stencils import LocalMean
@@ -49,7 +49,6 @@ class TextureRoute(VoxelRoute):
         for name in ("centers", "anchors", "ranges"):
             if getattr(settings, name):
                 raise SettingsError(f"{name} are intensities, and a texture has many; use --seeds")
-        refuse_idle(settings)
         stage("Measuring texture")
         self.whole, self.asked = scene, settings
         sampling, stack = TextureSampling(scene.grid, settings.texture_scale), to_host(scene.values)

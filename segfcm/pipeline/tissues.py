@@ -1,4 +1,4 @@
-"""Tissue names, given only where the contrast is established."""
+"""What is known of the brain's tissues: their order in each contrast, and where CSF lies."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,3 +27,18 @@ def tissue_names(contrast: str | None, centers: NDArray[np.float64]) -> tuple[st
             return _ASCENDING["CT"] + ("hyperdense",) * (len(centers) - 3)
         return None
     return _ASCENDING[contrast] if contrast and len(centers) == 3 else None
+
+
+def csf_anchor(levels: NDArray[np.float64], values: NDArray[np.float64]) -> dict[int, float]:
+    """Where to hold CSF in an MR whose three fitted `levels` do not include it; else nothing.
+
+    A tight mask or a young brain leaves so little CSF that its cluster goes to the voxels between
+    grey and white matter. CSF is on the side to which `values` reach further past the levels:
+    under half as bright as white matter in a T1, and about twice as bright in a T2.
+    """
+    (low, high), darkest, brightest = np.quantile(values, [0.001, 0.999]), min(levels), max(levels)
+    if darkest * brightest > low * high:
+        level = max(0.4 * brightest, low)
+        return {1: level} if darkest > max(0.47 * brightest, level) else {}
+    level = min(2 * darkest, high)
+    return {3: level} if brightest < min(1.6 * darkest, level) else {}

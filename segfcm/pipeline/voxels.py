@@ -12,12 +12,14 @@ from segfcm.fcm import fitting, spatial
 from segfcm.fcm.samples import Samples
 from segfcm.fcm.seeding import TooFewValuesError
 from segfcm.fcm.solver import Fit, converge
+from segfcm.grid import thin
 from segfcm.kernels import Array, beside, to_host
 from segfcm.partition import Model, Projection, Record
 from segfcm.pipeline import knowledge, strength
 from segfcm.pipeline.guidance import Guidance
 from segfcm.pipeline.route import fit_options
 from segfcm.pipeline.scene import Scene
+from segfcm.pipeline.tissues import csf_anchor
 from segfcm.preprocess.flatness import flatness
 from segfcm.preprocess.noise import noise_at_lag
 from segfcm.progress import stage
@@ -25,6 +27,7 @@ from segfcm.refine.mrf import potts_mean_field
 
 _HISTOGRAM_BINS = 4096
 _SETTLING_SWEEPS = 10
+_STEEP = 25  # Median gradients: a clear border. Less would also hide thin tissues.
 _LEAST_NOISE = 0.02  # Of the range: tissue itself varies, however clean the scan.
 _FURTHER_CHANNEL = 0.6  # Another acquisition never has quite the same borders as the input.
 
@@ -49,25 +52,33 @@ class VoxelRoute:
         if settings.method != "spatial":
             self._add_neighbours(strength.of_method(settings))
 
-    def sample(self) -> Samples:
+    def sample(self, *, counting: bool = False) -> Samples:
         index = self.grid.sample
         weights = np.where(self.scene.clipped(), np.float32(1e-9), np.float32(1))
         if self.settings.flat_centers:
             weights *= flatness(self.features, self.grid, index)
+        elif counting:  # Mixed voxels along straight borders would form peaks of their own.
+            weights *= flatness(self.features, self.grid, index, _STEEP)
         return _binned(self._everything().subset(index).weighted(weights))
 
     def fit(self) -> tuple[Model, Record]:
         stage("Clustering")
         least, listed = knowledge.clusters_described(self.settings, self.guidance)
         clusters, scores = least if listed else self.settings.clusters, {}
-        if clusters == "auto" and least:
+        start = None
+        if isinstance(clusters, str):
             found = self._fit(clusters, None)
-            clusters, scores = max(len(found.centers), least), found.count_scores
-        if isinstance(clusters, int):
-            self._learn(clusters)
-        known = self.known
-        found = self._fit(clusters, known.start)
-        scores = scores or found.count_scores
+            clusters, scores, start = (
+                max(len(found.centers), least),
+                found.count_scores,
+                found.centers,
+            )
+        self._learn(clusters)
+        found = self._fit(clusters, self.known.start if least else start)
+        if not least and (anchors := self._missing_csf(found.centers)):
+            self.settings = self.settings.model_copy(update={"anchors": anchors})
+            self._learn(len(found.centers))
+            found = self._fit(len(found.centers), self.known.start)
         if self._strength is None:
             self._add_neighbours(self._spatial_strength(found.centers))
             if self._strength:
@@ -76,7 +87,7 @@ class VoxelRoute:
             tolerance = self.settings.tol * self.sample().spread
             limit = self.settings.max_iter
             found = converge(
-                problem, found.centers, tolerance=tolerance, max_iter=limit, fixed=known.fixed
+                problem, found.centers, tolerance=tolerance, max_iter=limit, fixed=self.known.fixed
             )
         self.warnings += found.warnings
         self._fitted = True
@@ -113,6 +124,14 @@ class VoxelRoute:
         pull = self._mrf_strength(model.centers) if given is None else given
         return potts_mean_field(memberships, self.grid, pull)
 
+    def _missing_csf(self, centers: NDArray[np.float64]) -> dict[int, float]:
+        if not (
+            self.settings.for_brain and self.settings.plain_intensity and centers.shape == (3, 1)
+        ):
+            return {}
+        values, units = self.scene.at(thin(self.grid.sample, 30_000)), self.scene.in_input_units
+        return csf_anchor(units(centers[:, 0]), units(values[0]))
+
     def _learn(self, clusters: int) -> None:
         self.known = knowledge.gather(
             self.scene, self.features, self.projection, self.settings, self.guidance, clusters
@@ -121,7 +140,10 @@ class VoxelRoute:
     def _fit(self, clusters: int | str, start: NDArray[np.float64] | None) -> Fit:
         fit = partial(fitting.fit, options=self.options, start=start, fixed=self.known.fixed)
         try:
-            return fit(self.sample(), clusters)
+            samples = self.sample()
+            if clusters == "auto" and len(samples) > self.settings.max_clusters:  # Not a drawing.
+                samples = self.sample(counting=True)
+            return fit(samples, clusters)
         except TooFewValuesError:  # A rare value can escape the sample, or share a bin.
             return fit(self._everything().subset(np.flatnonzero(self.grid.mask)), clusters)
 
@@ -180,7 +202,7 @@ def _features(
     scene: Scene, settings: Settings, guidance: Guidance, projection: Projection | None
 ) -> tuple[Array, Projection]:
     channels = scene.values.shape[0]
-    if settings.features != ("intensity",):
+    if not settings.plain_intensity:
         from segfcm.features.blocks import projected_features
 
         stack, projection = projected_features(

@@ -85,7 +85,7 @@ def fit_bias_field(stack: Stack, grid: Grid, clusters: int) -> BiasField:
     coefficients = np.zeros((len(stack), *[_DEGREE + 1] * 3), np.float32)
     terms = np.argwhere(np.ones(np.minimum(_DEGREE + 1, shape)))
     terms = terms[terms.sum(axis=1) <= _DEGREE][1:]
-    if len(index) < 20 * len(terms):
+    if len(index) < 20 * max(len(terms), 1):
         return BiasField(coefficients, shape)
     basis = _basis(index, shape, terms)
     means = basis.mean(axis=1)

@@ -7,8 +7,10 @@ from segfcm.grid import FACES, Grid
 from segfcm.kernels import Array, backend
 
 
-def flatness(stack: Array, grid: Grid, index: NDArray[np.intp]) -> NDArray[np.float32]:
-    """`exp(-(gradient / median gradient)^2)` at the flat `index` of (channel, z, y, x)."""
+def flatness(
+    stack: Array, grid: Grid, index: NDArray[np.intp], width: float = 1
+) -> NDArray[np.float32]:
+    """`exp(-(gradient / (width * median gradient))^2)` at the flat `index` of (channel, z, y, x)."""
     rows, take = stack.reshape(stack.shape[0], -1), backend(stack).take
     around, found = grid.shifted(index, FACES)
     steps = take(rows, around.ravel()).reshape(-1, 2, 3, len(index))
@@ -16,4 +18,6 @@ def flatness(stack: Array, grid: Grid, index: NDArray[np.intp]) -> NDArray[np.fl
     squared = np.einsum("can,can->cn", slopes, slopes)
     typical = np.maximum(np.median(squared, axis=1, keepdims=True), 1e-6)
     interior = found[np.tile(grid.fine_axes, 2) == 1].all(axis=0)
-    return np.exp(-(squared / typical).mean(axis=0)) * interior + np.float32(1e-4)
+    return np.exp(
+        -(squared / (typical * np.float32(width**2))).mean(axis=0)
+    ) * interior + np.float32(1e-4)

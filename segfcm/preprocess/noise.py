@@ -12,6 +12,7 @@ from segfcm.kernels import backend
 
 _SAMPLES = 20_000
 _COARSEST_GRAIN = 3
+_LONGEST_LAG = 1.5  # In mm. Over more, anatomy passes for noise and would be smoothed away.
 _CORRELATED = 1.5  # White noise over anatomy grows by 1.0 to 1.3 from one lag to the next.
 _NORMAL_MAD = 0.6745
 
@@ -35,13 +36,13 @@ def measure_noise(stack: NDArray[Any], grid: Grid) -> tuple[NDArray[np.float64],
 
     Reconstruction kernels and interpolation correlate neighbours, which hides noise from them.
     """
-    noise, grain = noise_at_lag(stack, grid, 1), 1
-    while grain < _COARSEST_GRAIN and noise[0] > 0:
+    finest = noise = noise_at_lag(stack, grid, 1)
+    for grain in range(1, int(np.clip(_LONGEST_LAG / grid.finest, 1, _COARSEST_GRAIN)) + 1):
         wider = noise_at_lag(stack, grid, grain + 1)
-        if wider[0] < _CORRELATED * noise[0]:
+        if wider[0] <= _CORRELATED * noise[0]:
             return np.minimum(noise, wider), grain
-        noise, grain = wider, grain + 1
-    return noise, grain
+        noise = wider
+    return finest, 1  # Noise levels off with distance. What keeps growing is the picture itself.
 
 
 def noise_at_lag(stack: NDArray[Any], grid: Grid, lag: int) -> NDArray[np.float64]:

@@ -5,7 +5,12 @@ import pytest
 from segfcm import SettingsError
 from segfcm.config import PRESETS, request
 
-CLEAN = 'preset = "brain-mr"\nclusters = 4\ndenoise = "median"\nmask = "masques/été.nii"\nmax_iter = 9\n'
+CLEAN = """preset = "brain-mr"
+clusters = 4
+denoise = "median"
+mask = "masques/été.nii"
+max_iter = 9
+"""
 
 
 def settings(path, text, encoding="utf-8", **flags):

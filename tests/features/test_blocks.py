@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import segfcm
 from segfcm import InputError, SettingsError, segment
 from segfcm.config import Settings
 from segfcm.features import pca_features, whiten_features
@@ -78,7 +79,7 @@ def test_a_projection_is_applied_as_it_was_fitted():
 )
 def test_a_setting_that_nothing_heeds_is_refused(idle):
     with pytest.raises(SettingsError, match=next(iter(idle))):
-        projected(features="lab", **idle)
+        segfcm.segment(RGB, channel_axis=-1, preset="scan", features="lab", **idle)
 
 
 def test_whitening_finds_the_regions_that_pca_misses():

@@ -39,7 +39,7 @@ def test_power_is_accurate_over_the_whole_range():
 @pytest.mark.parametrize("penalty_rows", [0, 1, 3])
 def test_fcm_pass(m, penalty_rows):
     rng, n = np.random.default_rng(1), 1100
-    data, v = rng.normal(size=(2, n)).astype("f4"), rng.normal(size=(3, 2)).astype("f4")
+    data, v = rng.normal(size=(5, n)).astype("f4"), rng.normal(size=(3, 5)).astype("f4")
     data[:, 5] = v[1]
     extras, cost = {}, naive.distances(data.astype(float), v)
     u, weights = naive.memberships(cost, m), 1
@@ -60,9 +60,9 @@ def test_fcm_pass(m, penalty_rows):
     np.testing.assert_array_equal(down(labels), u.argmax(axis=0))
     np.testing.assert_array_equal(kernels.strongest(out), (u.argmax(axis=0) + 1) * u.any(axis=0))
     np.testing.assert_allclose(
-        sums[:, :2] / sums[:, 2:3], naive.centers(data, u, m, weights), atol=1e-5
+        sums[:, :5] / sums[:, 5:6], naive.centers(data, u, m, weights), atol=1e-5
     )
-    assert sums[:, 3].sum() == pytest.approx((u**m * weights * cost).sum(), rel=1e-5)
+    assert sums[:, 6].sum() == pytest.approx((u**m * weights * cost).sum(), rel=1e-5)
 
 
 def test_take(scene):

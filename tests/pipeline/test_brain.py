@@ -151,3 +151,14 @@ def test_seeds_keep_their_voxels_and_a_changed_number_is_reported():
 def test_knowledge_that_does_not_fit_is_refused(settings, error, cause):
     with pytest.raises(error, match=cause):
         segfcm.segment(blobs()[0], **settings)
+
+
+@pytest.mark.parametrize("levels", [(40, 100, 135), (190, 100, 70)], ids=["T1", "T2"])
+def test_scarce_csf_keeps_its_cluster(levels):
+    y, x = np.indices((200, 200))
+    white = np.clip(np.sin(x / 4) + np.sin(y / 5) + 0.5, 0, 1)
+    image = levels[1] + white * (levels[2] - levels[1])
+    csf = np.hypot(y - 90, x - 90) < 6
+    image = np.where(csf, levels[0], image) + np.random.default_rng(0).normal(0, 5, image.shape)
+    result = segfcm.segment(image, preset="brain-mr", mask="none")
+    assert dice(result.labels == (1 if levels[0] < 100 else 3), csf) > 0.95

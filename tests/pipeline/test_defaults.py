@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from phantoms import SAMPLES, blobs
 from PIL import Image
+from scipy import ndimage
 
 import segfcm
 from segfcm import InputError, SettingsError
@@ -157,3 +158,12 @@ def test_the_sample_phantom_needs_no_settings():
         == min(result.record.count_scores, key=result.record.count_scores.get)
     )
     assert (result.labels == segfcm.read(SAMPLES / "phantom_truth.nii.gz").array).mean() > 0.98
+
+
+@pytest.mark.parametrize("levels", [2, 3, 5])
+def test_blurred_borders_add_no_cluster(levels):
+    ring = np.abs(np.indices((120, 120)) - 59.5).max(axis=0) * levels // 60
+    image = ndimage.gaussian_filter(50 + 40 * ring, 1) + np.random.default_rng(0).normal(
+        0, 1, ring.shape
+    )
+    assert len(segfcm.segment(image).centers) == levels

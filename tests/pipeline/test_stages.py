@@ -19,7 +19,9 @@ def test_noise_is_measured_through_edges(shape, noise):
 
 def test_noise_is_measured_in_an_interpolated_image():
     fine = ndimage.zoom(np.random.default_rng(0).normal(0, 5, (150, 150)), 2)
-    assert preprocess.estimate_noise(fine) == pytest.approx(fine.std(), rel=0.25)
+    assert preprocess.estimate_noise(fine, spacing=(0.5, 0.5)) == pytest.approx(
+        fine.std(), rel=0.25
+    )
 
 
 @pytest.mark.parametrize("denoise", DENOISERS)

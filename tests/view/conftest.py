@@ -21,10 +21,6 @@ QUIET_BROWSER = (
 )
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "notebooks: runs a notebook; needs only the notebook extra")
-
-
 @pytest.fixture(scope="session")
 def samples():
     return SAMPLES

@@ -100,7 +100,18 @@ def _pass(
             else:
                 for i in range(n):
                     cost[i] = LEAST_COST
-            for f in range(features):
+            for f in range(0, features - 3, 4):  # Four at a time saves loads and stores.
+                a, b, c, d = _four_rows(data, f, first)
+                va, vb, vc, vd = (
+                    centers[k, f],
+                    centers[k, f + 1],
+                    centers[k, f + 2],
+                    centers[k, f + 3],
+                )
+                for i in range(n):
+                    p, q, r, s = a[i] - va, b[i] - vb, c[i] - vc, d[i] - vd
+                    cost[i] += p * p + q * q + r * r + s * s
+            for f in range(features // 4 * 4, features):
                 x, v = data[f, first:], centers[k, f]
                 for i in range(n):
                     cost[i] += (x[i] - v) * (x[i] - v)
@@ -152,11 +163,23 @@ def _pass(
                 objective += u[i] * cost[i]
             sums[k, features] += mass
             sums[k, features + 1] += objective
-            for f in range(features):
+            for f in range(0, features - 3, 4):
+                a, b, c, d = _four_rows(data, f, first)
+                p = q = r = s = ZERO
+                for i in range(n):
+                    p, q, r, s = p + u[i] * a[i], q + u[i] * b[i], r + u[i] * c[i], s + u[i] * d[i]
+                for j, moment in enumerate((p, q, r, s)):
+                    sums[k, f + j] += moment
+            for f in range(features // 4 * 4, features):
                 x, moment = data[f, first:], ZERO
                 for i in range(n):
                     moment += u[i] * x[i]
                 sums[k, f] += moment
+
+
+@scalar
+def _four_rows(data: Floats, f: int, first: int) -> tuple[Floats, Floats, Floats, Floats]:
+    return data[f, first:], data[f + 1, first:], data[f + 2, first:], data[f + 3, first:]
 
 
 def strongest(memberships: Floats) -> NDArray[np.uint8]:
