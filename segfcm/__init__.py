@@ -1,29 +1,39 @@
 """Fuzzy c-means segmentation of medical and natural images."""
 
-from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 from segfcm.errors import InputError, SettingsError
+from segfcm.lazy import exports
 from segfcm.version import __version__
 
-# Loaded on first use, so that `segfcm --help` imports no scientific library.
-_HOMES = {
-    "FuzzyCMeans": "segfcm.fcm.estimator",
-    "Image": "segfcm.image",
-    "Result": "segfcm.api",
-    "Settings": "segfcm.config",
-    "read": "segfcm.io",
-    "segment": "segfcm.api",
-}
-__all__ = ["InputError", "SettingsError", "__version__"]
-__all__ += _HOMES
+__all__ = [
+    "FuzzyCMeans",
+    "Image",
+    "InputError",
+    "Result",
+    "Settings",
+    "SettingsError",
+    "__version__",
+    "read",
+    "segment",
+]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'segfcm' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+if TYPE_CHECKING:
+    from segfcm.api import Result, segment
+    from segfcm.config import Settings
+    from segfcm.fcm.estimator import FuzzyCMeans
+    from segfcm.image import Image
+    from segfcm.io import read
+else:
+    _, __getattr__ = exports(
+        __name__,
+        api="Result segment",
+        config="Settings",
+        fcm="FuzzyCMeans",
+        image="Image",
+        io="read",
+    )
 
 
 def __dir__() -> list[str]:
-    return sorted(__all__)
+    return __all__

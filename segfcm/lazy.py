@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 
@@ -11,6 +12,8 @@ def exports(package: str, **modules: str) -> tuple[list[str], Callable[[str], An
 
     def load(name: str) -> Any:
         if name not in homes:
+            if name.isidentifier() and find_spec(f"{package}.{name}"):  # As in `segfcm.batch.run`.
+                return import_module(f"{package}.{name}")
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         return getattr(import_module(f"{package}.{homes[name]}"), name)
 

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import numba
 import numpy as np
 import pytest
+from phantoms import blobs
 
 import segfcm
 
@@ -85,6 +86,19 @@ def test_every_kernel_compiles_for_sm_90(monkeypatch):
     declared = {each for module in modules for each in vars(module).values() if type(each) is kind}
     assert declared < set(compiled)
     assert all(".target sm_90" in ptx for ptx in compiled.values())
+
+
+def test_cupy_arrays_are_taken():
+    cupy = pytest.importorskip("cupy", reason="this needs CuPy and a card")
+    image, mask = blobs()[0], np.tri(96, dtype=bool)
+    result = segfcm.segment(cupy.asarray(image), mask=cupy.asarray(mask), clusters=3)
+    assert result.settings.device == "cuda"
+    np.testing.assert_array_equal(
+        result.labels, segfcm.segment(image, mask=mask, clusters=3).labels
+    )
+    rows = image.reshape(-1, 1)
+    on_card = segfcm.FuzzyCMeans(3, device="cuda").fit(cupy.asarray(rows))
+    np.testing.assert_array_equal(on_card.labels_, segfcm.FuzzyCMeans(3).fit(rows).labels_)
 
 
 def test_an_absent_card_is_a_one_line_error():

@@ -1,0 +1,62 @@
+"""Each `--method` on noisy BrainWeb and on salt-and-pepper noise, beside k-means.
+
+python benchmarks/methods.py DATA
+"""
+
+import argparse
+from functools import partial
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+from brainweb import BrainWeb, k_means
+from measure import duration, heading, row, seconds, timed
+
+import segfcm
+from segfcm.config.settings import Method
+from segfcm.fcm.samples import Samples
+from segfcm.fcm.spatial import NEIGHBOUR_PROBLEMS
+from segfcm.grid import as_stack
+
+
+def iteration_costs(scan):
+    """An iteration over the whole volume, in plain ones. Other methods iterate as plain FCM."""
+    stack, grid = as_stack(scan / scan.max())
+    samples = Samples(stack.reshape(1, -1), mask=grid.mask.ravel())
+    centers = np.array([[0.1], [0.4], [0.6]])
+    plain = seconds(partial(samples.sweep, centers), 9)
+    return {
+        name: seconds(partial(kind(samples, grid, centers, 0.01).sweep, centers), 9) / plain
+        for name, kind in NEIGHBOUR_PROBLEMS.items()
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    data, rng = BrainWeb(parser.parse_args().data), np.random.default_rng(0)
+    t1 = data.scans["3% noise"]
+    specks = rng.choice([0, t1[data.mask].max()], t1.shape)
+    scans = {
+        "7% noise": data.scans["7% noise"],
+        "10% salt and pepper": np.where(rng.random(t1.shape) < 0.1, specks, t1).astype(t1.dtype),
+    }
+
+    def by_method(method, scan):
+        return segfcm.segment(
+            scan, mask=data.mask, clusters=3, denoise="none", method=method
+        ).labels
+
+    tools = {"k-means": partial(k_means, mask=data.mask)}
+    tools |= {method: partial(by_method, method) for method in get_args(Method)}
+    costs = iteration_costs(t1)
+    heading("Mean Dice with no denoising", "Method", *scans, "Time", "Cost of an iteration")
+    for name, tool in tools.items():
+        runs = [timed(partial(tool, scan), 2) for scan in scans.values()]
+        scores = (f"{data.dice(labels):.3f}" for _, labels in runs)
+        cost = "" if name == "k-means" else f"{costs.get(name, 1):.2g}"
+        row(name if name == "k-means" else f"`{name}`", *scores, duration(runs[0][0]), cost)
+
+
+if __name__ == "__main__":
+    main()
