@@ -60,7 +60,8 @@ def patch_features(picture: Stack, mask: NDArray[np.bool_], colour: bool, model:
     if not colour and len(picture) > 1:
         raise InputError(f"deep features need a colour or grey image, not {len(picture)} channels")
     standard = np.ascontiguousarray((picture.clip(0, 1) - _IMAGENET_MEAN) / _IMAGENET_STD * mask)
-    return _tokens(_Picture(hashlib.sha256(standard).digest(), standard.shape, [standard]), model)
+    digest = hashlib.sha256(standard.data).digest()
+    return _tokens(_Picture(digest, standard.shape, [standard]), model)
 
 
 def between_patches(patches: Stack, y: NDArray[Any], x: NDArray[Any]) -> Stack:

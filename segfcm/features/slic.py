@@ -46,12 +46,12 @@ def _average(guide: Floats, mask: NDArray[np.bool_], labels: Labels, centers: Fl
     for y in range(mask.shape[0]):
         for x in range(mask.shape[1]):
             if mask[y, x]:
-                k = np.uint32(labels[y, x])
+                own = np.uint32(labels[y, x])
                 for f in range(3):
-                    centers[k, f] += guide[f, y, x]
-                centers[k, 3] += f32(y)
-                centers[k, 4] += f32(x)
-                centers[k, 5] += f32(1)
+                    centers[own, f] += guide[f, y, x]
+                centers[own, 3] += f32(y)
+                centers[own, 4] += f32(x)
+                centers[own, 5] += f32(1)
     for k in range(len(centers)):
         for f in range(5):
             centers[k, f] /= max(centers[k, 5], f32(1))

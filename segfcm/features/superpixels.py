@@ -167,10 +167,12 @@ def inks(stack: Stack, grid: Grid) -> tuple[Stack, NDArray[np.int8]] | None:
     None for any other image. Superpixels would swallow a drawing's thin lines.
     """
     rows, inside = stack.reshape(len(stack), -1), grid.mask.reshape(-1)
-    mixing = np.sqrt(np.arange(2, 2 + len(rows)) * np.pi)  # One number stands for a colour.
+    mixing = np.sqrt(np.arange(2, 2 + len(rows)) * np.pi)[
+        :, None
+    ]  # One number stands for a colour.
 
     def keys(index: NDArray[np.intp]) -> NDArray[np.float64]:
-        return sum(row[index] * factor for row, factor in zip(rows, mixing, strict=True))
+        return (rows[:, index] * mixing).sum(axis=0)
 
     probe = grid.sample[:: len(grid.sample) // 2048 + 1]
     if len(np.unique(keys(probe))) > _MOST_INKS:

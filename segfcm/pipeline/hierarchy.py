@@ -24,7 +24,7 @@ class RegionHierarchy:
         return np.r_[0, self.equivalence.cut(level) + 1].astype(np.uint32)[self.superpixels]
 
     def regions(self, count: int) -> NDArray[np.uint32]:
-        """The cut with `count` regions, or one for each separate part of the mask if that is more."""
+        """The cut with `count` regions. Separate parts of the mask never join."""
         return self.cut(max(self.equivalence.level_for(count), 1e-30))
 
 

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from segfcm.config import Settings
 from segfcm.errors import InputError
+from segfcm.fcm.seeding import TooFewValuesError
 from segfcm.features import scaling
 from segfcm.features.blocks import feature_block, fit_projection
 from segfcm.features.cues import measure_cues
 from segfcm.features.superpixels import Canvas, Superpixels, inks, paint
-from segfcm.fcm.seeding import TooFewValuesError
 from segfcm.grid import Grid
 from segfcm.kernels import to_host
 from segfcm.partition import Projection
@@ -58,7 +58,8 @@ def cut(
             raise TooFewValuesError(1, 2)
         if seeds is None and names & _COLOURS and names <= _PLAIN:
             return _of_drawing(*drawing, scene.colour, settings, projection)
-    count = max(settings.superpixels, 0 if settings.clusters == "auto" else 4 * settings.clusters)
+    most = settings.max_clusters if settings.clusters == "auto" else settings.clusters
+    count = max(settings.superpixels, 4 * most)
     tiles = Superpixels.of(Canvas(stack, scene.grid, scene.colour, count), count)
     tiles, marks = _split_at_seeds(tiles, seeds)
     blocks = [_pooled(name, tiles, settings) for name in settings.features]

@@ -53,7 +53,7 @@ class SuperpixelRoute:
 
     def fit(self) -> tuple[Model, Record]:
         stage("Clustering")
-        clusters, scores = self.settings.clusters, {}
+        clusters, scores = self.settings.clusters, dict[int, float]()
         drawn, _ = knowledge.clusters_described(self.settings, Guidance(seeds=self.seeds))
         if isinstance(clusters, str) and drawn < 2:
             found, scores = self._best_count()
@@ -61,8 +61,8 @@ class SuperpixelRoute:
         if drawn or not scores:
             clusters = drawn if isinstance(clusters, str) else clusters
             self._heed_seeds(clusters)
-            given = {"start": self.known.start, "fixed": self.known.fixed}
-            found = fitting.fit(self.sample(clusters), clusters, self.options, **given)
+            samples, start, fixed = self.sample(clusters), self.known.start, self.known.fixed
+            found = fitting.fit(samples, clusters, self.options, start=start, fixed=fixed)
         self.warnings += found.warnings
         order = self._order(found)
         norms = None if found.norms is None else found.norms[order]
@@ -97,8 +97,9 @@ class SuperpixelRoute:
 
     def _best_count(self) -> tuple[Fit, dict[int, float]]:
         """A count's score is the variance that its clusters leave, plus a fee for each."""
-        fits, scores, areas = {}, {}, self.pieces.areas
-        features = self._smoothed("auto").astype(float)
+        fits, scores, areas, graph = {}, {}, self.pieces.areas, self.pieces.graph
+        # Smoothed under any method, or the variance within a thing would buy more clusters.
+        features = graph.smooth(self.pieces.features, 2) if graph else self.pieces.features
         for count in range(2, self.settings.max_clusters + 1):
             try:
                 fits[count] = fitting.fit(self.sample(count), count, self.options)

@@ -55,7 +55,7 @@ class RegionGraph:
         the usual spread of colours around it.
         """
         zones = np.unique(self.zones(1, sure=0.9), return_inverse=True)[1]
-        gaps = sum(np.square(row - _medians(row, zones)) for row in self.colours)
+        gaps = np.square([row - _medians(row, zones) for row in self.colours]).sum(axis=0)
         ratios = gaps / (_medians(gaps, zones) + _LEAST_SPREAD)
         return 1 - 1 / (1 + (ratios / _SPOT_RATIO) ** 6)
 

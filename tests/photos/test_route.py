@@ -11,9 +11,10 @@ def segment(image, **settings):
     return segfcm.segment(image, channel_axis=axis, **{"preset": "photo"} | settings)
 
 
-def test_auto_finds_the_things_and_reports_its_scores(scene):
+@pytest.mark.parametrize("method", ["spatial", "fcm"])
+def test_auto_finds_the_things_and_reports_its_scores(scene, method):
     image, truth = scene()
-    result = segment(image)
+    result = segment(image, method=method)
     scores = result.record.count_scores
     assert list(scores) == [2, 3, 4, 5, 6, 7, 8]
     assert min(scores, key=scores.get) == 3
