@@ -51,7 +51,7 @@ class Grid:
     def sample(self) -> NDArray[np.intp]:
         """Ascending flat indices of about `SAMPLE_SIZE` voxels spread through the mask."""
         flat, stride = self.mask.reshape(-1), self.count / SAMPLE_SIZE
-        if stride < 2:
+        if stride < 1.5:
             return np.flatnonzero(flat)
         # One random voxel in each stretch: even like a stride, but blind to periodic patterns.
         stretches = int(flat.size / stride)
@@ -116,8 +116,9 @@ def as_stack(
     inside = np.isfinite(channels).all(axis=0)
     if mask is not None:
         inside &= np.asarray(mask, bool)
-    stack = np.zeros(channels.shape, np.float32)
-    np.copyto(stack, channels, where=inside, casting="unsafe")
+    stack = channels.astype(np.float32, order="C")
+    if not inside.all():
+        np.copyto(stack, 0, where=~inside)
     inside = np.ascontiguousarray(inside).reshape(-1, *shape[-2:])
     steps = (1.0, 1.0, 1.0, *(() if spacing is None else map(float, spacing)))[-3:]
     return stack.reshape(-1, *inside.shape), Grid(inside, steps)

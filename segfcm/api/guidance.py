@@ -14,7 +14,7 @@ from segfcm.config.resolve import IN_MEMORY
 from segfcm.config.settings import MASK_WORDS
 from segfcm.errors import InputError
 from segfcm.image import Image
-from segfcm.kernels import is_cupy
+from segfcm.kernels import without_cupy
 from segfcm.pipeline import Guidance
 
 
@@ -25,7 +25,7 @@ def split_arrays(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
     def named(value: Any) -> Any:
         if value is None or isinstance(value, str | os.PathLike):
             return value
-        arrays[name := f"{IN_MEMORY}{len(arrays) + 1}"] = value.get() if is_cupy(value) else value
+        arrays[name := f"{IN_MEMORY}{len(arrays) + 1}"] = without_cupy(value)
         return name
 
     for key in {"mask", "seeds"} & set(plain):

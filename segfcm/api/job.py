@@ -12,7 +12,7 @@ from segfcm.api.result import Result
 from segfcm.config import Request, Settings, request
 from segfcm.errors import InputError
 from segfcm.image import Geometry, Image
-from segfcm.kernels import is_cupy
+from segfcm.kernels import without_cupy
 from segfcm.parallel import limit_threads
 from segfcm.partition import Model
 from segfcm.pipeline import Guidance
@@ -35,8 +35,8 @@ def segment(image: Any, *, channel_axis: Any = io.UNSET, **settings: Any) -> Res
     [[1, 1, 2], [1, 2, 2]]
     """
     model = settings.pop("model") if isinstance(settings.get("model"), Model) else None
-    if is_cupy(image):  # Masking and calibration run in main memory.
-        image, settings = image.get(), {"device": "cuda", **settings}
+    if (on_host := without_cupy(image)) is not image:
+        image, settings = on_host, {"device": "cuda", **settings}
     plain, arrays = split_arrays(settings)
     return plan(image, request(plain), arrays, channel_axis).run(model)
 

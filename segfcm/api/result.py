@@ -54,6 +54,12 @@ class Result(Partition):
             save_result(self, Path(folder), overwrite)
         return Path(folder)
 
+    def save_model(self, path: str | os.PathLike[str]) -> Path:
+        """Write the model as JSON. `model=path` applies it to other images."""
+        from segfcm.api.models import save_model
+
+        return save_model(path, self.model, self.settings)
+
     def plot(self, kind: str = "overlay", **options: Any) -> Any:
         """Draw the result with matplotlib and return the axes. See `segfcm.view.plot`."""
         from segfcm import view

@@ -1,5 +1,7 @@
 """The `segfcm` command."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -13,6 +15,9 @@ _COMMANDS = ("batch", "score", "info")
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status: 0 done, 1 an input failed, 2 wrong usage."""
     words = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None:  # Imports make many objects and no garbage worth collecting.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     name = words.pop(0) if words and words[0] in _COMMANDS else "segment"
     # Our own threads do the work; idle BLAS threads would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

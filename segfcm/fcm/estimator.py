@@ -23,7 +23,7 @@ from segfcm.fcm.parameters import checked_options, checked_weights, given_center
 from segfcm.fcm.samples import Centers, Floats, Samples
 from segfcm.fcm.table import Scaling, Table
 from segfcm.fcm.thinning import draw
-from segfcm.kernels import to_host
+from segfcm.kernels import to_host, without_cupy
 from segfcm.parallel import limit_threads
 
 Weights = NDArray[np.float64]
@@ -52,6 +52,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     max_iter, max_clusters : int
     random_state : int, RandomState or None
     device : "cpu" or "cuda"
+        Where the passes run. CuPy arrays are taken with either; results are NumPy arrays.
     threads : int or None
         By default, one a core. The result does not depend on it.
 
@@ -213,6 +214,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         return self
 
     def _checked(self, X: Table, *, reset: bool) -> Table:
+        X = without_cupy(X)
         if sparse.issparse(X) and self.metric == "mahalanobis":
             raise InputError(
                 "the mahalanobis metric takes no sparse input; reduce it with TruncatedSVD first"

@@ -12,6 +12,7 @@ from segfcm.fcm.samples import Centers
 from segfcm.fcm.search import Options
 from segfcm.fcm.seeding import RULES
 from segfcm.fcm.table import Scaling
+from segfcm.kernels import without_cupy
 
 
 def _whole(least: int) -> Callable[[Any], bool]:
@@ -78,7 +79,7 @@ def checked_weights(given: ArrayLike | None, count: int) -> NDArray[np.float64] 
     """One weight for each of `count` rows."""
     if given is None:
         return None
-    weights = np.asarray(given, float)
+    weights = np.asarray(without_cupy(given), float)
     weights = np.full(count, weights) if weights.ndim == 0 else weights
     if weights.shape != (count,):
         raise InputError(

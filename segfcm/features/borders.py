@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.features.stencils import Floats, LocalMean
 from segfcm.grid import FACES, Grid
+from segfcm.kernels.cpu.stencils import Floats, LocalMean
 
 _SWEEPS = 6
 _DEGREES_OF_FREEDOM = 10

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.features.stencils import VOXELS_A_TASK, Floats, Offsets, blur, filter_row
 from segfcm.grid import Grid, box_offsets
 from segfcm.jit import kernel
+from segfcm.kernels.cpu.stencils import VOXELS_A_TASK, Floats, Offsets, blur, filter_row
 from segfcm.parallel import map_ranges
 
 ENERGY_FLOOR = 1e-6

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from segfcm.features.cells import Cells, directions
-from segfcm.features.stencils import Floats, LocalMean
 from segfcm.features.texture import energy_features
+from segfcm.kernels.cpu.stencils import Floats, LocalMean
 
 _SIGMAS = (0, 1, 2)
 """In voxels. Differences are taken as far apart, and at least one voxel."""

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from segfcm.errors import InputError
 from segfcm.features.cells import Cells, directions, textured_axes, voxels_in
-from segfcm.features.stencils import Floats
 from segfcm.features.texture import like_image, value_range
 from segfcm.grid import Grid, as_stack
 from segfcm.jit import kernel, scalar
+from segfcm.kernels.cpu.stencils import Floats
 
 Levels = NDArray[np.int32]
 Index = NDArray[np.intp]

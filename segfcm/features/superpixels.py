@@ -11,10 +11,10 @@ from segfcm.features.cells import Cells
 from segfcm.features.colour import lab_block, unit_colours
 from segfcm.features.scaling import pca_features
 from segfcm.features.slic import slic
-from segfcm.features.stencils import LocalMean
 from segfcm.features.upsampling import follow_edges
 from segfcm.grid import Grid, as_stack
 from segfcm.kernels.cpu import strongest
+from segfcm.kernels.cpu.stencils import LocalMean
 
 Stack = NDArray[np.float32]
 Labels = NDArray[np.int32]

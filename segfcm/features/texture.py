@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from segfcm.errors import InputError
 from segfcm.features.cells import Cells, textured_axes
-from segfcm.features.stencils import Floats, LocalMean
 from segfcm.grid import Grid, as_stack
+from segfcm.kernels.cpu.stencils import Floats, LocalMean
 
 Measure = Callable[[Floats, Cells], Iterator[Floats]]
 """From one (z, y, x) channel of about unit range, yield each feature with one value a cell."""

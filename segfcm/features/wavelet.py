@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from segfcm.features.cells import Cells, textured_axes, voxels_in
-from segfcm.features.stencils import Floats, correlate
 from segfcm.features.texture import energy_features
+from segfcm.kernels.cpu.stencils import Floats, correlate
 
 _LEVELS = 3
 

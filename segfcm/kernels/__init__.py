@@ -36,6 +36,6 @@ def beside(other: Array, array: NDArray[Any] | None) -> Array:
     return None if array is None else backend(other).upload(array)
 
 
-def is_cupy(value: object) -> bool:
-    """Whether a user's array is CuPy's. Its `get()` copies it to main memory."""
-    return type(value).__module__.partition(".")[0] == "cupy"
+def without_cupy(value: Any) -> Any:
+    """A user's CuPy array in main memory, where inputs are checked; anything else as it is."""
+    return value.get() if type(value).__module__.partition(".")[0] == "cupy" else value

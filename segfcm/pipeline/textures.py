@@ -14,9 +14,9 @@ from segfcm.features import scaling
 from segfcm.features.blocks import cell_block, fit_projection
 from segfcm.features.borders import description_length, redraw_borders
 from segfcm.features.cells import textured_axes
-from segfcm.features.stencils import LocalMean
 from segfcm.features.texture import TextureSampling
 from segfcm.kernels import Array, beside, to_host
+from segfcm.kernels.cpu.stencils import LocalMean
 from segfcm.partition import Calibration, Model, Projection, Record
 from segfcm.pipeline.guidance import Guidance
 from segfcm.pipeline.knowledge import clusters_described

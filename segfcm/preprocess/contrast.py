@@ -23,13 +23,18 @@ def stretch_contrast(
     stack, grid = as_stack(image, mask, None, channel_axis)
     for channel in stack:
         low, high = usual_range(channel, grid)
-        np.clip((channel - low) / (high - low or 1), 0, 1, out=channel, where=grid.mask)
+        channel -= low
+        channel /= high - low or 1
+        np.clip(channel, 0, 1, out=channel)
+        channel *= grid.mask
     return from_stack(stack, image, channel_axis)
 
 
 def usual_range(volume: NDArray[Any], grid: Grid, tail: float = 0.001) -> tuple[float, float]:
     """The values that leave out a share `tail` at each end; the extremes where those are equal."""
-    values = np.sort(volume[np.unravel_index(grid.sample, volume.shape)].astype(float))
+    whole = len(grid.sample) == grid.count
+    values = volume[grid.mask if whole else np.unravel_index(grid.sample, volume.shape)]
+    values = np.sort(values.astype(np.result_type(values, np.float32), copy=False))
     cut = max(int(tail * len(values)), int(len(values) >= _FEWEST_FOR_OUTLIERS))
     low, high = values[cut], values[-1 - cut]
     if low == high:

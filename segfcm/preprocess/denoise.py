@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from segfcm.grid import Grid, as_stack, box_offsets, from_stack, thin
 from segfcm.kernels import Array, backend, beside
 from segfcm.kernels.cpu.median import median_filter
-from segfcm.parallel import map_threads
+from segfcm.kernels.cpu.stencils import LocalMean
 from segfcm.preprocess.noise import measure_noise
 
 Stack = NDArray[np.float32]
@@ -77,15 +77,8 @@ def gaussian_width(stack: Stack, grid: Grid, noise: NDArray[np.float64], grain: 
 
 def gaussian(stack: Stack, grid: Grid, sigma: float) -> Stack:
     """Gaussian blur of (channel, z, y, x), weighted by the mask so that no edge darkens."""
-    from scipy import ndimage
-
-    sigmas = sigma * grid.nearness / grid.finest
-    whole = grid.count == grid.mask.size
-    volumes = [*stack] if whole else [*stack, grid.mask.astype(np.float32)]
-    blurred = map_threads(lambda v: ndimage.gaussian_filter(v, sigmas, truncate=3), volumes)
-    if whole:
-        return np.stack(blurred)
-    return np.divide(blurred[:-1], blurred[-1], out=np.zeros_like(stack), where=grid.mask)
+    mean = LocalMean(grid, sigma)
+    return mean(stack[0])[None] if len(stack) == 1 else np.stack([*map(mean, stack)])
 
 
 def non_local_means(stack: Array, grid: Grid, noise: NDArray[np.float64], grain: int) -> Array:

@@ -6,9 +6,9 @@ from scipy import ndimage
 from segfcm import InputError, features
 from segfcm.features.cells import ENERGY_FLOOR, Cells
 from segfcm.features.filter_bank import derivative_energies
-from segfcm.features.stencils import LocalMean
 from segfcm.features.wavelet import wavelet_energies
 from segfcm.grid import Grid
+from segfcm.kernels.cpu.stencils import LocalMean
 from segfcm.parallel import limit_threads
 
 ENERGIES = [features.filter_bank_features, features.wavelet_features]
