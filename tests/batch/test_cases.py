@@ -2,6 +2,8 @@
 
 import csv
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -150,3 +152,10 @@ def test_names_stay_text_in_a_spreadsheet(tmp_path, out, picture):
     assert [row["case"] for row in table if row["case"][0] != "."] == ["7.png", 'a,"b".png']
     assert not any(cell.startswith(tuple("=+-@")) for row in table for cell in row.values())
     assert float(table[0]["center_3"]) == pytest.approx(200, abs=2)
+
+
+def test_help_loads_no_scientific_library():
+    command = [sys.executable, "-X", "importtime", "-m", "segfcm", "batch", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--scheduler" in done.stdout and "pydantic" in done.stderr
+    assert "numpy" not in done.stderr

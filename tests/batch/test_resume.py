@@ -119,3 +119,7 @@ def test_a_foreign_or_edited_summary_is_kept(folder, out, tasks):
 def test_a_second_batch_is_kept_out(folder, out):
     with ledger.Ledger(out).opened(), pytest.raises(InputError, match="another run"):
         batch.run(folder, out, clusters=3)
+
+
+def test_a_result_json_as_the_preset_is_the_same_settings(redone, out):
+    assert redone(preset=out / "a.png/result.json", clusters=None) == []
