@@ -50,13 +50,10 @@ class Grid:
     @cached_property
     def sample(self) -> NDArray[np.intp]:
         """Ascending flat indices of about `SAMPLE_SIZE` voxels spread through the mask."""
-        flat, stride = self.mask.reshape(-1), self.count / SAMPLE_SIZE
-        if stride < 1.5:
+        flat, stride = self.mask.reshape(-1), sample_stride(self.count)
+        if stride == 1:
             return np.flatnonzero(flat)
-        # One random voxel in each stretch: even like a stride, but blind to periodic patterns.
-        stretches = int(flat.size / stride)
-        jitter = np.random.default_rng(0).random(stretches)
-        index = ((np.arange(stretches) + jitter) * stride).astype(np.intp)
+        index = jittered(flat.size, stride)
         return index[flat[index]]
 
     def shifted(
@@ -76,6 +73,18 @@ class Grid:
         moved = index + (offsets @ [shape[1] * shape[2], shape[2], 1])[:, None]
         found &= self.mask.reshape(-1).take(moved, mode="clip")
         return np.where(found, moved, index), found
+
+
+def sample_stride(count: int) -> float:
+    """How many of `count` voxels each sampled one stands for."""
+    return count / SAMPLE_SIZE if count >= 2 * SAMPLE_SIZE else 1
+
+
+def jittered(size: int, stride: float) -> NDArray[np.intp]:
+    """One random index in each stretch: even like a stride, but blind to periodic patterns."""
+    stretches = int(size / stride)
+    jitter = np.random.default_rng(0).random(stretches)
+    return ((np.arange(stretches) + jitter) * stride).astype(np.intp)
 
 
 def thin(index: NDArray[Any], most: int) -> NDArray[Any]:

@@ -6,6 +6,7 @@ python docs/images/make.py
 import io
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import nibabel as nib
@@ -13,6 +14,7 @@ import numpy as np
 import PIL.Image
 from matplotlib import pyplot
 from playwright.sync_api import sync_playwright
+from scipy import ndimage
 
 import segfcm
 from segfcm import batch
@@ -55,6 +57,17 @@ def overview() -> None:
     save_small("overview.png", png.getvalue())
 
 
+def lesion() -> None:
+    """The example of docs/brain.md: a bleed drawn into the sample CT."""
+    image = segfcm.read(SAMPLES / "head_ct.dcm")
+    y, x = np.indices(image.shape)
+    bleed = ndimage.gaussian_filter(1.0 * (np.hypot((y - 250) / 1.4, x - 190) < 17), 1.5)
+    drawn = replace(image, array=image.array + 35 * bleed)
+    with tempfile.TemporaryDirectory() as folder:
+        segfcm.segment(drawn, clusters=4, ranges={4: (52, 90)}).save(folder)
+        save_small("lesion.png", Path(folder, "overlay.png").read_bytes())
+
+
 def study(folder: Path) -> None:
     """Phantoms of several sizes: one lacks its top, and one file is cut off."""
     folder.mkdir()
@@ -85,5 +98,6 @@ def screenshots(work: Path) -> None:
 
 if __name__ == "__main__":
     overview()
+    lesion()
     with tempfile.TemporaryDirectory() as folder:
         screenshots(Path(folder))

@@ -12,7 +12,7 @@ from segfcm.batch.ledger import STATE, Ledger
 from segfcm.batch.series import series_cases
 from segfcm.errors import InputError
 from segfcm.io.detect import format_of
-from segfcm.io.folder import RECORD, _load
+from segfcm.io.folder import RECORD, load_record
 from segfcm.io.zarr import MARKERS
 
 
@@ -82,7 +82,7 @@ def _walk(path: Path, passed_over: frozenset[Path]) -> Iterator[tuple[Path, str 
     if not entries.keys().isdisjoint(MARKERS):
         yield path, f"{path}: is a Zarr volume; segment it on its own, or leave it out (--exclude)"
         return
-    record = _load(path / RECORD) if RECORD in entries else None
+    record = load_record(path / RECORD) if RECORD in entries else None
     for name, entry in entries.items():
         if name.startswith(".") or (record and name in record["outputs"]):
             continue

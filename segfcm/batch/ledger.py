@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from segfcm.errors import InputError
-from segfcm.io.folder import _explaining, _locked
+from segfcm.io.folder import explaining, locked
 from segfcm.io.hashes import digest
 from segfcm.version import __version__
 
@@ -56,7 +56,7 @@ class Ledger:
         self.output, self._path = output, output / STATE / "ledger.jsonl"
         self._entries: dict[str, Any] = {}
         self._file: IO[str] | None = None
-        self._load()
+        self.load_record()
 
     def get(self, name: str) -> Any:
         with suppress(KeyError, ValueError):
@@ -69,16 +69,16 @@ class Ledger:
         if self._entries.get(name) != line:
             self._entries[name] = line
             if self._file:
-                with _explaining(self.output):
+                with explaining(self.output):
                     self._file.write(f"{json.dumps(name)}\t{line}\n")
 
     @contextmanager
     def opened(self) -> Iterator[None]:
         """Keep other batches out of the output folder, and keep what is put inside the block."""
-        with _explaining(self.output):
+        with explaining(self.output):
             self._path.parent.mkdir(parents=True, exist_ok=True)
-        with _locked(self.output):
-            self._load()  # Another batch may have finished since.
+        with locked(self.output):
+            self.load_record()  # Another batch may have finished since.
             with self.replacing(self._path) as scratch, scratch.open("w") as file:
                 file.writelines(f"{json.dumps(k)}\t{line}\n" for k, line in self._entries.items())
             with self._path.open("a", buffering=1) as self._file:
@@ -102,11 +102,11 @@ class Ledger:
     @contextmanager
     def replacing(self, path: Path) -> Iterator[Path]:
         """Yield a scratch file that takes the place of `path` if the block succeeds."""
-        with _explaining(self.output):
+        with explaining(self.output):
             yield (scratch := self._path.with_name("scratch"))
             scratch.replace(path)
 
-    def _load(self) -> None:
+    def load_record(self) -> None:
         with suppress(OSError), self._path.open(errors="replace") as file:
             for line in file:
                 name, _, value = line.partition("\t")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from segfcm.batch import blocks
 from segfcm.batch.countdown import counted
 from segfcm.batch.survey import Mask, Survey
-from segfcm.grid import SAMPLE_SIZE, Grid, thin
+from segfcm.grid import Grid, jittered, sample_stride, thin
 from segfcm.image import Image
 
 _MOST_POINTS = 1 << 23
@@ -81,8 +81,6 @@ def _sample_points(survey: Survey, most: int) -> NDArray[np.intp]:
     """Voxels, (n, axes), as `Grid.sample` takes them; about `most` at most are in the mask."""
     first, last = survey.extent.corners()
     size, count = int(np.prod(last - first)), survey.extent.count
-    stride = max(count / SAMPLE_SIZE if count >= 2 * SAMPLE_SIZE else 1, size / _MOST_POINTS)
-    stretches = int(size / stride)
-    places = (np.arange(stretches) + np.random.default_rng(0).random(stretches)) * stride
-    index = thin(places.astype(np.intp), most * size // count)
+    stride = max(sample_stride(count), size / _MOST_POINTS)
+    index = thin(jittered(size, stride), most * size // count)
     return np.transpose(np.unravel_index(index, last - first)) + first

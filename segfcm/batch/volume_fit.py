@@ -19,6 +19,7 @@ from segfcm.kernels import to_host
 from segfcm.partition import Calibration, Model, Partition
 from segfcm.pipeline import Guidance
 from segfcm.pipeline.gain import at_gain, has_gain
+from segfcm.pipeline.masking import missing_note
 from segfcm.pipeline.route import route_for
 from segfcm.pipeline.run import label_order
 from segfcm.pipeline.scene import Scene, prepare
@@ -44,7 +45,7 @@ def fit(survey: Survey, settings: Settings) -> tuple[Partition, Settings]:
             given = at_gain(given, calibration, route.sample())
         model = replace(model, centers=given.centers, norms=given.norms)
     fitted = _pointwise(survey, settings, model)
-    warnings = [f"{survey.missing} voxels are NaN or infinite; they have label 0"]
+    warnings = [missing_note(survey.missing)]
     warnings *= bool(survey.missing)
     if not given:
         model = model.reordered(label_order(fitted.centers, scene.colour))

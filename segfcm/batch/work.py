@@ -14,7 +14,7 @@ from segfcm.batch.summary import Row, row_of, score_cells
 from segfcm.config import Request
 from segfcm.config.resolve import with_paths
 from segfcm.errors import InputError
-from segfcm.io.folder import RECORD, _load, check_replaceable, recover
+from segfcm.io.folder import RECORD, check_replaceable, load_record, recover
 from segfcm.parallel import limit_threads
 from segfcm.version import __version__
 
@@ -79,7 +79,7 @@ class _Kept(NamedTuple):
 def _kept(job: Job, folder: Path, sha256: str) -> _Kept | None:
     """The result in `folder`, if it is whole and of this content, these settings and version."""
     recover(folder)
-    if not folder.is_dir() or (record := _load(folder / RECORD)) is None:
+    if not folder.is_dir() or (record := load_record(folder / RECORD)) is None:
         return None
 
     def comparable(settings: dict[str, Any]) -> dict[str, Any]:

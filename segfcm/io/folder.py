@@ -28,7 +28,7 @@ _WRITING, _READY, _EARLIER = ".segfcm-writing", ".segfcm-ready", ".earlier"
 def check_replaceable(folder: Path, input_identity: Identity, overwrite: bool) -> None:
     """Raise `InputError` unless a result may go into `folder`. Call it before the work starts."""
     folder = Path(folder)
-    with _explaining(folder):
+    with explaining(folder):
         nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
         if not nearest.is_dir():
             raise InputError(f"{nearest} is a file, not a folder; choose another output with -o")
@@ -42,7 +42,7 @@ def check_replaceable(folder: Path, input_identity: Identity, overwrite: bool) -
 def recover(folder: Path) -> None:
     """Finish or clear away what a killed run left in `folder`."""
     if (folder / _READY).exists() or (folder / _WRITING).exists():
-        with _explaining(folder), _locked(folder):
+        with explaining(folder), locked(folder):
             _settle(folder)
 
 
@@ -53,12 +53,12 @@ def staged(folder: Path, input_identity: Identity, overwrite: bool) -> Iterator[
     Files of the earlier result that the new one lacks are removed. No other file is touched.
     """
     folder = Path(folder)
-    with _explaining(folder), ExitStack() as stack:
+    with explaining(folder), ExitStack() as stack:
         for place in reversed([folder, *folder.absolute().parents]):
             if not place.exists():
                 stack.callback(_remove_if_empty, place)
         folder.mkdir(parents=True, exist_ok=True)
-        stack.enter_context(_locked(folder))
+        stack.enter_context(locked(folder))
         _settle(folder)
         try:
             (folder / _WRITING).mkdir()
@@ -75,7 +75,7 @@ def _names(folder: Path) -> list[str]:
     return sorted(entry.name for entry in folder.iterdir())
 
 
-def _load(record: Path) -> dict[str, Any] | None:
+def load_record(record: Path) -> dict[str, Any] | None:
     """The contents of a record, if segfcm wrote it."""
     with suppress(FileNotFoundError, IsADirectoryError, ValueError):
         match contents := json.loads(record.read_bytes()):
@@ -87,7 +87,7 @@ def _load(record: Path) -> dict[str, Any] | None:
 
 
 def _check(folder: Path, identity: Identity, overwrite: bool, names: Collection[str]) -> None:
-    record = _load(folder / RECORD)
+    record = load_record(folder / RECORD)
     ours = {RECORD, *record["outputs"]} if record else set()
     for name in sorted({RECORD, *names} - ours):
         if os.path.lexists(folder / name):
@@ -114,7 +114,7 @@ def _settle(folder: Path) -> None:
     # The earlier record goes first, so that no record ever stands beside another run's files.
     if (ready / RECORD).exists() and (folder / RECORD).exists():
         (folder / RECORD).replace(ready / _EARLIER)
-    if earlier := _load(ready / _EARLIER):
+    if earlier := load_record(ready / _EARLIER):
         for name in earlier["outputs"]:
             _remove(folder / name)
     _remove(ready / _EARLIER)
@@ -136,7 +136,7 @@ def _remove_if_empty(folder: Path) -> None:
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
     """Keep a second run out of `folder`. The lock ends with the process, however that ends."""
     with ExitStack() as stack:
         if sys.platform != "win32":
@@ -155,7 +155,7 @@ def _locked(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _explaining(folder: Path) -> Iterator[None]:
+def explaining(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -24,7 +24,7 @@ def choose_mask(
         if channel.dtype.kind == "f" and not (finite := np.isfinite(channel)).all():
             lost = ~finite if given is None else given & ~finite
             if count := np.count_nonzero(lost if valid is None else lost & valid):
-                warnings.append(f"voxels with label 0 for being NaN, infinite or missing: {count}")
+                warnings.append(missing_note(count))
             valid = finite if valid is None else valid & finite
     if valid is not None and not valid.any():
         raise InputError("every voxel is NaN, padding or transparent; nothing is left to segment")
@@ -36,6 +36,11 @@ def choose_mask(
     if not mask.any():
         raise InputError("the mask is empty; give another with --mask, or use --mask none")
     return mask, warnings
+
+
+def missing_note(count: int) -> str:
+    voxels = "1 voxel is" if count == 1 else f"{count:,} voxels are"
+    return f"{voxels} NaN, infinite or missing, and left at label 0"
 
 
 def _found(

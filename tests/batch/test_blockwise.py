@@ -125,7 +125,7 @@ def test_a_dask_array_with_a_mask_and_nan(out):
     whole = segment(array, mask=mask, clusters=3, mrf=True)
     assert ((parts.labels[...] == 0) == (whole.labels == 0)).all()
     assert (parts.labels[...] == whole.labels).mean() > 0.999
-    assert "1 voxels are NaN" in segment_blockwise(array, out, clusters=3).warnings[0]
+    assert "1 voxel is NaN" in segment_blockwise(array, out, clusters=3).warnings[0]
 
 
 def test_a_saved_model_is_applied(out, tmp_path):

@@ -46,7 +46,7 @@ def test_a_missing_voxel_is_outside_and_counted(value):
     result = segfcm.segment(image, clusters=3)
     np.testing.assert_array_equal(result.labels, truth)
     assert not result.memberships[:, 40, 40].any()
-    assert any(warning.endswith("missing: 1") for warning in result.warnings)
+    assert any(warning.startswith("1 voxel is NaN") for warning in result.warnings)
 
 
 @pytest.mark.parametrize("shape", [(28, 28), (96, 96), (30, 40, 50)])
