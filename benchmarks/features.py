@@ -7,13 +7,13 @@ built here from scikit-image's brick, grass and gravel.
 """
 
 import argparse
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import PIL.Image
 import pywt
+from measure import seconds
 from scipy import ndimage
 from scipy.optimize import linear_sum_assignment
 from skimage import data, feature, filters
@@ -93,16 +93,6 @@ def print_accuracy(sets: dict[str, list[Mosaic]]) -> None:
             counted = f"; count right in {right}" if "clusters" in choice else ""
             row.append(f"{np.mean(scores):.3f} ({min(scores):.3f}){counted} |")
         print(f"| {name} |", *row, flush=True)
-
-
-def seconds(call: Callable[[], object]) -> float:
-    """The best of three runs, or of two if they are slow."""
-    times: list[float] = []
-    while len(times) < (3 if sum(times) < 2 else 2):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def glcm_by_windows(grey: np.ndarray, windows: int) -> None:

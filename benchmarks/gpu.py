@@ -5,10 +5,10 @@ python benchmarks/gpu.py
 
 import argparse
 import sys
-import time
-import warnings
+from functools import partial
 
 import numpy as np
+from measure import duration, heading, row, timed
 from numba import cuda
 
 import segfcm
@@ -76,15 +76,11 @@ def volume_jobs(side, rng):
     }
 
 
-def timed(job, device, threads, repeats):
-    """The least time of `repeats` runs after a first, and the memberships."""
-    times = []
+def run(job, device, threads, repeats):
+    """The least time of `repeats` runs, of which the first may compile, and the memberships."""
     with limit_threads(threads):
-        for _ in range(repeats + 1):
-            start = time.perf_counter()
-            memberships = job(device)
-            times.append(time.perf_counter() - start)
-        return min(times[1:]), memberships()
+        taken, memberships = timed(partial(job, device), repeats)
+        return taken, memberships()
 
 
 def main():
@@ -92,21 +88,17 @@ def main():
     parser.add_argument("--rows", type=int, default=2**24)
     parser.add_argument("--side", type=int, default=256)
     flags, rng, cores = parser.parse_args(), np.random.default_rng(0), available_cores()
-    warnings.simplefilter("ignore")
     on_device("cuda").zeros((1,))
-    print(f"Card: {cuda.get_current_device().name}\n")
-    print(
-        f"| Job | 1 thread | {cores} threads | GPU | Over 1 thread | Same labels | Membership error |"
-    )
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    columns = ("1 thread", f"{cores} threads", "GPU", "Over 1 thread", "Same labels", "Error")
+    heading(cuda.get_current_device().name, "Job", *columns)
     agreed = True
     for name, job in (table_jobs(flags.rows, rng) | volume_jobs(flags.side, rng)).items():
-        (one, cpu), (every, _) = timed(job, "cpu", 1, 1), timed(job, "cpu", cores, 2)
-        card, gpu = timed(job, "cuda", cores, 4)
+        (one, cpu), (every, _) = run(job, "cpu", 1, 2), run(job, "cpu", cores, 3)
+        card, gpu = run(job, "cuda", cores, 5)
         same, error = (cpu.argmax(axis=0) == gpu.argmax(axis=0)).mean(), np.abs(cpu - gpu).max()
         agreed &= bool(same >= 0.9999 and error <= 1e-4)
-        times = " | ".join(f"{seconds * 1000:,.0f} ms" for seconds in (one, every, card))
-        print(f"| {name} | {times} | {one / card:.1f}x | {same:.4%} | {error:.0e} |", flush=True)
+        times = map(duration, (one, every, card))
+        row(name, *times, f"{one / card:.0f}x", f"{same:.3%}", f"{error:.0e}")
     sys.exit(not agreed)
 
 

@@ -7,7 +7,6 @@ Needs scikit-fuzzy; tribble-clustering is timed if it is installed.
 """
 
 import argparse
-import time
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +14,7 @@ from importlib.util import find_spec
 
 import numpy as np
 import skfuzzy
+from measure import duration, heading, row, timed
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
@@ -35,26 +35,6 @@ Run = Callable[[int], int]
 """Makes at most this many iterations, and returns how many it made."""
 
 
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def heading(title: str, *columns: str) -> None:
-    print(f"\n### {title}\n")
-    row(*columns)
-    row(*["---"] * len(columns))
-
-
-def timed(call: Callable[[], object], repeats: int = 1) -> tuple[float, object]:
-    """The least time of `call` in milliseconds, and its outcome."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        outcome = call()
-        times.append(time.perf_counter() - start)
-    return min(times) * 1e3, outcome
-
-
 def blobs(rows: int, features: int, clusters: int) -> np.ndarray:
     rng = np.random.default_rng(1)
     modes = 3.0 * rng.permuted(np.tile(np.arange(clusters), (features, 1)), axis=1).T
@@ -62,7 +42,7 @@ def blobs(rows: int, features: int, clusters: int) -> np.ndarray:
 
 
 def converged_fits(sizes: list[tuple[int, int, int]]) -> None:
-    columns = ("segfcm, ms", "scikit-fuzzy, ms", "Times faster", "Objective over the peer's")
+    columns = ("segfcm", "scikit-fuzzy", "Times faster", "Objective over the peer's")
     heading("A converged fit", "Rows x features, clusters", *columns)
     for rows, features, clusters in sizes:
         X = blobs(rows, features, clusters)
@@ -73,14 +53,14 @@ def converged_fits(sizes: list[tuple[int, int, int]]) -> None:
             (1 / (1 / cdist(X, each, "sqeuclidean")).sum(axis=1)).sum()
             for each in (model.cluster_centers_, centers)
         ]
-        figures = f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.1f}"
+        figures = duration(ours), duration(theirs), f"{theirs / ours:.1f}"
         row(f"{rows:,} x {features}, {clusters}", *figures, f"{np.divide(*objectives):.5f}")
 
 
 def an_iteration(run: Run, most: int, repeats: int = 3) -> float:
     """Milliseconds for each further iteration, so that checks and conversions cancel."""
     (short, few), (long, many) = (timed(partial(run, count), repeats) for count in (1, most))
-    return (long - short) / (many - few)
+    return 1e3 * (long - short) / (many - few)
 
 
 def ours(X: np.ndarray, start: np.ndarray, m: float = 2, metric: str = "euclidean") -> Run:
@@ -169,13 +149,13 @@ def large_jobs() -> None:
         "Closure of 5,000 x 20, as a matrix": lambda: FuzzyEquivalence.of_table(table).closure(),
     }
     for name, job in jobs.items():
-        milliseconds, outcome = timed(job)
+        taken, outcome = timed(job)
         tracemalloc.start()
         job()
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         agreement = f"{adjusted_rand_score(topics, outcome):.3f}" if outcome.ndim == 1 else ""
-        row(name, f"{milliseconds / 1e3:.1f}", f"{peak / 1e6:.0f}", agreement)
+        row(name, f"{taken:.1f}", f"{peak / 1e6:.0f}", agreement)
 
 
 def main() -> None:

@@ -56,6 +56,13 @@ class Grid:
         index = jittered(flat.size, stride)
         return index[flat[index]]
 
+    def places(self, index: NDArray[np.intp]) -> tuple[NDArray[np.intp], ...]:
+        """The z, y and x of flat indices, several times sooner than `np.unravel_index`."""
+        _, height, width = self.mask.shape
+        row = index // width
+        z = row // height
+        return z, row - z * height, index - row * width
+
     def shifted(
         self, index: NDArray[np.intp], offsets: NDArray[np.intp]
     ) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
@@ -65,7 +72,7 @@ class Grid:
         """
         shape = self.mask.shape
         found = np.ones((len(offsets), len(index)), bool)
-        for axis, place in enumerate(np.unravel_index(index, shape)):
+        for axis, place in enumerate(self.places(index)):
             for shift in set(offsets[:, axis].tolist()) - {0}:
                 found[offsets[:, axis] == shift] &= (place >= -shift) & (
                     place < shape[axis] - shift
@@ -99,7 +106,7 @@ def box_offsets(reach: NDArray[np.intp]) -> NDArray[np.intp]:
 
 def bounding_box(mask: NDArray[np.bool_]) -> tuple[slice, ...] | None:
     """The smallest box around a (z, y, x) mask; None if it is empty."""
-    plane = mask.any(axis=0)
+    plane = np.asarray(mask.any(axis=0))
     if not plane.any():
         return None
     hits = map(np.flatnonzero, (mask.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)))

@@ -20,7 +20,8 @@ from segfcm.pipeline import Guidance
 
 def split_arrays(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Take arrays and images out of `keywords`, leaving names by which they can be found."""
-    plain, arrays = dict(keywords), {}
+    plain = dict(keywords)
+    arrays: dict[str, Any] = {}
 
     def named(value: Any) -> Any:
         if value is None or isinstance(value, str | os.PathLike):

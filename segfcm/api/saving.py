@@ -28,7 +28,7 @@ FORMAT = 1
 def input_record(image: Image) -> dict[str, Any]:
     """What tells this input from any other. It holds no path, since folders name patients."""
     if (source := image.source) is None:
-        content = hashlib.sha256(np.ascontiguousarray(image.array)).hexdigest()
+        content = hashlib.sha256(np.ascontiguousarray(image.array).data).hexdigest()
         return {"identity": None, "sha256": content}
     content = io.fingerprint(source.files)
     part = {"series": None if source.format == "dicom" else source.series, "volume": source.volume}

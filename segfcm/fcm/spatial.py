@@ -59,7 +59,7 @@ def guided_samples(method: str, stack: Stack, grid: Grid, a: float) -> tuple[Sta
     """
     around = neighbours(grid)
     guide = median_filter(stack, grid) if method == "fcm-s2" else local_mean(stack, grid, around)
-    blend = (stack + a * guide) / np.float32(1 + a)
+    blend = stack + (guide - stack) * np.float32(a / (1 + a))
     if method == "enfcm":
         return blend, None
     shared = _squared_norm(stack - guide) * np.float32(a / (1 + a) ** 2)
@@ -154,8 +154,8 @@ class Rfcm(NeighbourProblem):
 
     def __init__(self, samples: Samples, grid: Grid, centers: Centers, strength: float) -> None:
         super().__init__(samples, grid, centers, strength)
-        z, y, x = (axis % 2 == 1 for axis in np.indices(grid.mask.shape, sparse=True))
-        odd = z ^ y ^ x
+        z, y, x = (np.arange(size) % 2 == 1 for size in grid.mask.shape)
+        odd = z[:, None, None] ^ y[:, None] ^ x
         self._colours = [beside(self._sums, (grid.mask & part).reshape(-1)) for part in (~odd, odd)]
         # Each colour's neighbours are all of the other colour, so each keeps its own maps.
         self._halves = [replace(samples, mask=part).memberships(centers) for part in self._colours]

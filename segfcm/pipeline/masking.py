@@ -24,7 +24,7 @@ def choose_mask(
         if channel.dtype.kind == "f" and not (finite := np.isfinite(channel)).all():
             lost = ~finite if given is None else given & ~finite
             if count := np.count_nonzero(lost if valid is None else lost & valid):
-                warnings.append(missing_note(count))
+                warnings.append(missing_note(int(count)))
             valid = finite if valid is None else valid & finite
     if valid is not None and not valid.any():
         raise InputError("every voxel is NaN, padding or transparent; nothing is left to segment")

@@ -91,7 +91,7 @@ def non_local_means(stack: Array, grid: Grid, noise: NDArray[np.float64], grain:
         return stack
     kernels, mask, patch = backend(stack), beside(stack, grid.mask), grid.fine_axes * grain
     near, far = (
-        _half_ball(grid, squared) * grain for squared in _SQUARED_RADII[grid.fine_axes.all()]
+        _half_ball(grid, squared) * grain for squared in _SQUARED_RADII[all(grid.fine_axes)]
     )
     if grain > 1:  # Or voxels a grain apart would form lattices that never mix.
         far = np.vstack([_half_ball(grid, 2), far])

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from segfcm.grid import Grid, as_stack, thin
 from segfcm.kernels import backend
 
-_SAMPLES = 20_000
+_SAMPLES = 10_000
 _COARSEST_GRAIN = 3
 _LONGEST_LAG = 1.5  # In mm. Over more, anatomy passes for noise and would be smoothed away.
 _CORRELATED = 1.5  # White noise over anatomy grows by 1.0 to 1.3 from one lag to the next.
