@@ -86,7 +86,7 @@ def fit_projection(
     features = (prepared(feature) for block in blocks for feature in block)
     mean, total, local = scaling.covariances(features, grid, lag if settings.whiten else None)
     owner = np.repeat(settings.features, [len(block) for block in blocks])
-    weights = np.array([settings.feature_weights.get(name, 1.0) for name in owner])
+    weights = np.array([settings.feature_weights.get(name, 1) for name in owner], float)
     within = np.ones(len(owner))
     for name in settings.features:
         within[owner == name] = _channel_weights(settings, name, owner, channels, colour)

@@ -63,11 +63,15 @@ class BiasField:
 
         def work(start: int, stop: int) -> None:
             for z in range(start, stop):
-                # Far outside the mask a polynomial runs away.
-                stack[:, z] *= np.exp(np.clip(rows[:, z] @ along_x.T, -1.5, 1.5))
+                stack[:, z] *= _gain(rows[:, z] @ along_x.T)
 
         map_ranges(work, self.shape[0], 16)
         return stack
+
+
+def _gain(logarithm: Stack) -> Stack:
+    """Limited to what a coil can do, since a polynomial runs away where it has no data."""
+    return np.exp(np.clip(logarithm, -1.5, 1.5))
 
 
 def _axis_bases(shape: tuple[int, ...]) -> list[NDArray[np.float32]]:
@@ -93,7 +97,7 @@ def fit_bias_field(stack: Stack, grid: Grid, clusters: int) -> BiasField:
     stiffness = np.diag(_STIFFNESS[min(shape) > _DEGREE] * terms.sum(axis=1) ** 2.0)
 
     def corrected_by(fields: NDArray[np.float64]) -> Samples:
-        return Samples(values * np.exp(-fields.astype(np.float32) @ basis), weights=flat)
+        return Samples(values * _gain(-fields.astype(np.float32) @ basis), weights=flat)
 
     def start(fields: NDArray[np.float64]) -> tuple[float, NDArray[np.float64], Centers]:
         samples = corrected_by(fields)
