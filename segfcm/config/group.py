@@ -29,7 +29,7 @@ def _items(value: Any) -> Any:
 
 def _pairs(value: Any) -> Any:
     if isinstance(value, str):
-        value = dict(item.partition("=")[::2] for item in _items(value))
+        value = dict(item.partition("=")[::2] for item in _items(value) if item)
     return {word(key): item for key, item in value.items()} if isinstance(value, dict) else value
 
 

@@ -6,6 +6,7 @@ import os
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -34,15 +35,21 @@ class Request:
     def settings(self, default_preset: str = "scan") -> Settings:
         """The full settings; `default_preset` is taken if the user named none."""
         preset = self.chosen.get("preset", default_preset)
-        base = tomllib.loads((_PRESET_FOLDER / f"{preset}.toml").read_text("utf-8"))
+        base = dict(_preset(preset))
         # What is defined voxel by voxel turns the preset's coarser units off.
         by_intensity = any(self.chosen.get(key) for key in ("centers", "anchors", "ranges"))
+        by_voxel = any(self.chosen.get(key) for key in ("priors", "window", "flat_centers"))
         named_method = self.chosen.get("method", "fcm") not in ("fcm", "spatial")
-        if by_intensity or named_method or self.chosen.get("priors"):
+        if by_intensity or named_method or by_voxel:
             base["superpixels"] = 0
         if by_intensity:
             base["texture_refinement"] = False
-        return _validated({**base, **self.chosen, "preset": preset})
+        return _validated({**_layered(base, self.chosen), "preset": preset})
+
+
+@cache
+def _preset(name: str) -> dict[str, Any]:
+    return _checked(tomllib.loads((_PRESET_FOLDER / f"{name}.toml").read_text("utf-8")))
 
 
 def request(keywords: Mapping[str, Any]) -> Request:
@@ -53,7 +60,13 @@ def request(keywords: Mapping[str, Any]) -> Request:
         base = {"preset": word(preset)}
     else:
         base = _read_pipeline(Path(preset)) if preset else {}
-    return Request(base | _checked(given))
+    return Request(_layered(base, _checked(given)))
+
+
+def _layered(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    """`above` over `below`. Tables are merged key by key, and an empty one clears."""
+    tables = {key for key, value in above.items() if isinstance(value, dict) and value}
+    return {**below, **above, **{key: below.get(key, {}) | above[key] for key in tables}}
 
 
 def _read_pipeline(path: Path) -> dict[str, Any]:
@@ -90,6 +103,9 @@ def _read_pipeline(path: Path) -> dict[str, Any]:
             raise SettingsError(f"{path}: {name!r} holds an escape{_QUOTING}")
         return str(path.parent / name)
 
+    # A model's name on the hub looks like a relative folder.
+    if "deep_model" in chosen and (folder := path.parent / chosen["deep_model"]).is_dir():
+        chosen["deep_model"] = str(folder)
     return with_paths(chosen, located)
 
 

@@ -1,6 +1,5 @@
 """The whole chain, in its fixed order."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from segfcm.errors import SettingsError
 from segfcm.grid import thin
 from segfcm.image import Image
 from segfcm.kernels import backend, to_host
+from segfcm.parallel import map_ranges
 from segfcm.partition import Model, Partition, Record
 from segfcm.pipeline.gain import at_gain, has_gain
 from segfcm.pipeline.guidance import Guidance
@@ -41,9 +41,8 @@ def partition(
     centers = _input_centers(scene, settings, fitted, flat)
     order = label_order(centers, scene.colour)
     if model is None and (np.diff(order) < 0).any():
-        flat, centers = to_host(flat)[order], centers[order]
-        norms = None if fitted.norms is None else fitted.norms[order]
-        fitted = replace(fitted, centers=fitted.centers[order], norms=norms)
+        flat, centers = _reordered(to_host(flat), order), centers[order]
+        fitted = fitted.reordered(order)
     box = scene.grid.mask.shape
     labels = scene.uncrop(backend(flat).strongest(flat).reshape(1, *box))[0]
     if record.stop == "max_iter":
@@ -70,6 +69,12 @@ def partition(
 def label_order(centers: NDArray[np.float64], colour: bool) -> NDArray[np.intp]:
     """The clusters by ascending lightness, or first channel, of centres in the input's units."""
     return np.argsort(centers**2 @ _LUMA if colour else centers[:, 0], kind="stable")
+
+
+def _reordered(rows: NDArray[np.float32], order: NDArray[np.intp]) -> NDArray[np.float32]:
+    """`rows[order]` in place, since a copy would double the peak memory."""
+    map_ranges(lambda a, b: np.copyto(rows[:, a:b], rows[order, a:b]), rows.shape[1], 1 << 16)
+    return rows
 
 
 def stages(

@@ -1,6 +1,5 @@
 """Clustering voxel by voxel: fit on a sample, then apply to the whole grid."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -194,8 +193,7 @@ class VoxelRoute:
             for label, k in enumerate(order, 1)
             if k in known.named and label != k + 1
         ]
-        norms = None if model.norms is None else model.norms[order]
-        return replace(model, centers=model.centers[order], norms=norms)
+        return model.reordered(order)
 
 
 def _features(

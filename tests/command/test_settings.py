@@ -59,3 +59,10 @@ def test_a_pipeline_as_people_save_it_equals_a_clean_one(tmp_path, text):
 def test_a_faulty_pipeline_names_the_file_and_the_cause(tmp_path, text, encoding, cause):
     with pytest.raises(SettingsError, match=f"p.toml.*{cause}"):
         settings(tmp_path / "p.toml", text, encoding)
+
+
+def test_tables_merge_by_key_and_an_empty_one_clears():
+    weights = request({"preset": "photo", "feature_weights": "lab=2"}).settings().feature_weights
+    assert weights == {"lab": 2, "position": 0.5}
+    assert request({"preset": "brain-ct", "anchors": "4=70"}).settings().anchors == {1: 8, 4: 70}
+    assert request({"preset": "brain-ct", "anchors": ""}).settings().anchors == {}
