@@ -65,7 +65,8 @@ class Scene:
         if stack[0].size == np.prod(self.shape):
             return stack.reshape(len(stack), *self.shape)
         whole = np.zeros((len(stack), *self.shape), stack.dtype)
-        map_ranges(lambda k, _: np.copyto(self.crop(whole[k]), stack[k]), len(stack), 1)
+        inner = whole.reshape(len(stack), -1, *self.shape[-2:])[(slice(None), *self.box)]
+        map_ranges(lambda a, b: np.copyto(inner[:, a:b], stack[:, a:b]), stack.shape[1], 16)
         return whole
 
     def at(self, index: NDArray[np.intp]) -> NDArray[np.float32]:

@@ -35,4 +35,4 @@ def spatial(noise: NDArray[np.float64], centers: NDArray[np.float64]) -> float:
 
 def mrf(noise: NDArray[np.float64], centers: NDArray[np.float64]) -> float:
     """Near a border, FCM's log-odds are a Gaussian's times the squared confusion; so is this."""
-    return float(np.clip(40 * (confusion(noise, centers) ** 2 - (_HARMLESS / 2) ** 2), 0, 6))
+    return float(np.clip(55 * (confusion(noise, centers) ** 2 - (_HARMLESS / 2) ** 2), 0, 6))

@@ -26,6 +26,7 @@ from segfcm.refine.mrf import potts_mean_field
 
 _HISTOGRAM_BINS = 4096
 _SETTLING_SWEEPS = 10
+_FLAT_SAMPLES = 50_000
 _STEEP = 25  # Median gradients: a clear border. Less would also hide thin tissues.
 _LEAST_NOISE = 0.02  # Of the range: tissue itself varies, however clean the scan.
 _FURTHER_CHANNEL = 0.6  # Another acquisition never has quite the same borders as the input.
@@ -52,8 +53,10 @@ class VoxelRoute:
             self._add_neighbours(strength.of_method(settings))
 
     def sample(self, *, counting: bool = False) -> Samples:
-        index = self.grid.sample
-        weights = np.where(self.scene.clipped(), np.float32(1e-9), np.float32(1))
+        index, clipped = self.grid.sample, self.scene.clipped()
+        if counting or self.settings.flat_centers:  # Flat voxels vary less, so fewer will do.
+            index, clipped = thin(index, _FLAT_SAMPLES), thin(clipped, _FLAT_SAMPLES)
+        weights = np.where(clipped, np.float32(1e-9), np.float32(1))
         if self.settings.flat_centers:
             weights *= flatness(self.features, self.grid, index)
         elif counting:  # Mixed voxels along straight borders would form peaks of their own.

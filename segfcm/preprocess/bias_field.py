@@ -20,7 +20,7 @@ from segfcm.preprocess.noise import measure_noise
 Stack = NDArray[np.float32]
 
 _DEGREE = 3
-_SAMPLES = 20_000
+_SAMPLES = 14_000
 _ROUNDS = 8
 _TOLERANCE = 0.2  # Of the gap to the next tissue. Residuals well past it are anatomy, not bias.
 _STIFFNESS = {True: 2e-4, False: 2e-3}  # In 3-D and in a slice, which holds less evidence.

@@ -5,7 +5,6 @@ from numpy.typing import NDArray
 
 from segfcm.grid import FACES, Grid, thin
 from segfcm.kernels import Array, backend
-from segfcm.parallel import map_ranges
 
 
 def flatness(
@@ -13,19 +12,11 @@ def flatness(
 ) -> NDArray[np.float32]:
     """`exp(-(gradient / (width * median))^2)` at the flat `index` of (channel, z, y, x)."""
     rows, take = stack.reshape(stack.shape[0], -1), backend(stack).take
-    nearness, fine = grid.nearness.astype(np.float32)[:, None], np.tile(grid.fine_axes, 2) == 1
-    squared, interior = (
-        np.empty((rows.shape[0], len(index)), np.float32),
-        np.empty(len(index), bool),
-    )
-
-    def work(start: int, stop: int) -> None:
-        around, found = grid.shifted(index[start:stop], FACES)
-        steps = take(rows, around.ravel()).reshape(-1, 2, 3, stop - start)
-        squared[:, start:stop] = np.square((steps[:, 0] - steps[:, 1]) * nearness).sum(axis=1)
-        interior[start:stop] = found[fine].all(axis=0)
-
-    map_ranges(work, len(index), 1 << 15)
+    around, found = grid.shifted(index, FACES)
+    steps = take(rows, around.ravel()).reshape(-1, 2, 3, len(index))
+    slopes = (steps[:, 0] - steps[:, 1]) * grid.nearness.astype(np.float32)[:, None]
+    squared = np.square(slopes).sum(axis=1)
+    interior = found[np.tile(grid.fine_axes, 2) == 1].all(axis=0)
     typical = np.maximum(np.median(thin(squared, 20_000), axis=1, keepdims=True), 1e-6)
     steepness = (squared / (typical * np.float32(width**2))).mean(axis=0)
     return np.exp(-np.minimum(steepness, 30)) * interior + np.float32(1e-4)

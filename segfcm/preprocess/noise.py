@@ -1,7 +1,8 @@
 """The noise level, from the image itself."""
 
 from collections.abc import Sequence
-from itertools import product
+from functools import partial
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from segfcm.grid import Grid, as_stack, thin
 from segfcm.kernels import backend
+from segfcm.parallel import map_threads
 
 _SAMPLES = 10_000
 _COARSEST_GRAIN = 3
@@ -36,13 +38,12 @@ def measure_noise(stack: NDArray[Any], grid: Grid) -> tuple[NDArray[np.float64],
 
     Reconstruction kernels and interpolation correlate neighbours, which hides noise from them.
     """
-    finest = noise = noise_at_lag(stack, grid, 1)
-    for grain in range(1, int(np.clip(_LONGEST_LAG / grid.finest, 1, _COARSEST_GRAIN)) + 1):
-        wider = noise_at_lag(stack, grid, grain + 1)
+    coarsest = int(np.clip(_LONGEST_LAG / grid.finest, 1, _COARSEST_GRAIN))
+    levels = map_threads(partial(noise_at_lag, stack, grid), range(1, coarsest + 2))
+    for grain, (noise, wider) in enumerate(pairwise(levels), 1):
         if wider[0] <= _CORRELATED * noise[0]:
             return np.minimum(noise, wider), grain
-        noise = wider
-    return finest, 1  # Noise levels off with distance. What keeps growing is the picture itself.
+    return levels[0], 1  # Noise levels off with distance. What keeps growing is the picture itself.
 
 
 def noise_at_lag(stack: NDArray[Any], grid: Grid, lag: int) -> NDArray[np.float64]:
