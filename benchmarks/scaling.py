@@ -72,7 +72,7 @@ def main():
         shape = array.shape[:-1] if "channel_axis" in settings else array.shape
         call = partial(segfcm.segment, array, spacing=[step] * len(shape), **settings)
         taken, voxels = seconds(call, 2), np.prod(shape)
-        memory = f"{peak_bytes(call) / voxels:.0f}" if voxels > 1e6 else ""
+        memory = f"{peak_bytes(call) / voxels:.0f}" if voxels > 5e6 else ""
         cells = ["", ""]
         with tempfile.TemporaryDirectory() as work:
             if path := as_file(array, step, settings, Path(work)):

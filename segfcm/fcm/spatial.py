@@ -10,6 +10,8 @@ from segfcm.fcm.samples import Centers, Samples, Sweep
 from segfcm.grid import FACES, Grid, box_offsets
 from segfcm.kernels import Array, backend, beside, to_host
 from segfcm.kernels.cpu.median import median_filter
+from segfcm.kernels.cpu.reconstruction import reconstruct
+from segfcm.parallel import map_threads
 
 Stack = NDArray[np.float32]
 
@@ -76,18 +78,22 @@ def _squared_norm(stack: Stack) -> Stack:
 def reconstructed(stack: Stack, grid: Grid) -> Stack:
     """FRFCM's filter: opening by reconstruction, then closing by reconstruction."""
     from scipy import ndimage
-    from skimage.morphology import reconstruction
 
-    footprint = np.ones(2 * grid.fine_axes + 1, bool)
+    # The kernel always joins neighbours along its last two axes, so a thick axis goes first.
+    order = np.argsort(grid.fine_axes, kind="stable")
+    mask, fine = grid.mask.transpose(order), grid.fine_axes[order]
 
     def opened(volume: Stack) -> Stack:
         # Voxels outside the mask erode nothing and conduct nothing.
-        least = volume[grid.mask].min()
-        eroded = ndimage.grey_erosion(np.where(grid.mask, volume, np.inf), footprint=footprint)
-        seed, ceiling = (np.where(grid.mask, each, least) for each in (eroded, volume))
-        return reconstruction(seed, ceiling, footprint=footprint)
+        eroded = ndimage.minimum_filter(np.where(mask, volume, np.inf), 2 * fine + 1)
+        seed, ceiling = (np.ascontiguousarray(np.where(mask, v, -np.inf)) for v in (eroded, volume))
+        return reconstruct(seed, ceiling, bool(fine[0]))
 
-    return np.stack([-opened(-opened(volume)) * grid.mask for volume in stack], dtype=np.float32)
+    def filtered(volume: Stack) -> Stack:
+        closed = -opened(-opened(volume.transpose(order)))
+        return np.where(mask, closed, 0).transpose(np.argsort(order))
+
+    return np.ascontiguousarray(map_threads(filtered, stack))
 
 
 def median_memberships(memberships: Stack, grid: Grid) -> Stack:

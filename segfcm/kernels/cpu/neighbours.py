@@ -63,6 +63,10 @@ def _sum_rows(
                         for x in range(width):
                             centre[x] += a if flags[x] else ZERO
                             side[x] += b if flags[x] else ZERO
+                    elif b == 0:
+                        values = maps[k, zz, yy]
+                        for x in range(width):
+                            centre[x] += a * values[x]
                     else:
                         values = maps[k, zz, yy]
                         for x in range(width):
