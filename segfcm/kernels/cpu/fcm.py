@@ -11,8 +11,8 @@ from segfcm.parallel import map_ranges
 
 Floats = NDArray[np.float32]
 
-_BLOCK = 512  # Samples whose costs stay in the first-level cache.
-_WORK_A_TASK = 1 << 21
+_BLOCK = 256  # Samples whose costs stay in the first-level cache.
+_WORK_A_TASK = 1 << 22
 _NO_ROW, _NO_ROWS = np.empty(0, f32), np.empty((0, 0), f32)
 _NO_MASK, _NO_LABELS = np.empty(0, bool), np.empty(0, np.int32)
 
@@ -50,7 +50,7 @@ def fcm_pass(
 
     def work(start: int, stop: int) -> NDArray[np.float64]:
         sums = np.zeros((clusters, features + 2))
-        _pass(*arguments, start, stop, np.empty((2 * clusters + 4, _BLOCK), f32), sums)
+        _pass(*arguments, start, stop, np.empty((2 * clusters + 5) * _BLOCK, f32), sums)
         return sums
 
     step = max(_WORK_A_TASK // (clusters * (features + 2) * _BLOCK), 1) * _BLOCK
@@ -71,10 +71,13 @@ def _pass(
     labels: NDArray[np.int32],
     start: int,
     stop: int,
-    scratch: Floats,
+    room: Floats,
     sums: NDArray[np.float64],
 ) -> None:
     clusters, features = centers.shape
+    # Rows that start on a cache line are never loaded in two halves.
+    skip, rows = -np.int64(room.ctypes.data) % 64 // 4, 2 * clusters + 4
+    scratch = room[skip : skip + rows * _BLOCK].reshape(rows, _BLOCK)
     least, total, ones = scratch[-1], scratch[-2], scratch[-3]
     for i in range(_BLOCK):
         ones[i] = ONE
@@ -190,7 +193,7 @@ def strongest(memberships: Floats) -> NDArray[np.uint8]:
             memberships, start, stop, np.empty((2, _BLOCK), f32), labels
         ),
         len(labels),
-        _WORK_A_TASK // 4,
+        _WORK_A_TASK // 8,
     )
     return labels
 
