@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.fcm.samples import Centers, Samples, Sweep
-from segfcm.grid import FACES, Grid, box_offsets
+from segfcm.grid import Grid, box_offsets
 from segfcm.kernels import Array, backend, beside, to_host
 from segfcm.kernels.cpu.median import median_filter
 from segfcm.kernels.cpu.reconstruction import reconstruct
@@ -165,18 +165,15 @@ class Rfcm(NeighbourProblem):
         self._colours = [beside(self._sums, (grid.mask & part).reshape(-1)) for part in (~odd, odd)]
         # Each colour's neighbours are all of the other colour, so each keeps its own maps.
         self._halves = [replace(samples, mask=part).memberships(centers) for part in self._colours]
-        self._faces = np.zeros((3, 3, 3))
-        for offset, nearness in zip(FACES, np.tile(grid.nearness, 2), strict=True):
-            self._faces[tuple(offset + 1)] = strength * nearness
+        self._coupling = (strength * grid.nearness).astype(np.float32)
         self._latest = None
 
     def sweep(self, centers: Centers) -> Sweep:
-        done = []
+        done, shape = [], (len(centers), *self.grid.mask.shape)
         for colour, own, other in zip(self._colours, self._halves, self._halves[::-1], strict=True):
-            self.kernels.rival_maps(other, self.samples.m, self._terms)
-            half = replace(
-                self.samples, penalty=self._summed(self._terms, self._faces), mask=colour
-            )
+            rivals = other.reshape(shape), self._coupling, self.samples.m
+            self.kernels.rival_sums(*rivals, self._sums.reshape(shape))
+            half = replace(self.samples, penalty=self._sums, mask=colour)
             done.append(half.sweep(centers, memberships=own))
         mass = done[0].mass + done[1].mass
         moments = sum(half.centers * half.mass[:, None] for half in done)

@@ -75,7 +75,7 @@ def test_every_kernel_compiles_for_sm_90(monkeypatch):
     kernels.take(rows, offsets[0])
     kernels.neighbour_sum(maps, mask, np.ones((3, 3, 3), "f4"), maps)
     kernels.dissent_maps(rows, centers, rows, mask, 2, rows)
-    kernels.rival_maps(rows, 2, rows)
+    kernels.rival_sums(maps, np.ones(3, "f4"), 2, maps)
     kernels.mrf_sweeps(maps, np.ones(3, "f4"), 0.1, 1)
     kernels.non_local_means(maps[0], mask, offsets, offsets[0], 1, 1, maps[1])
     kernels.guided_mean(maps[0], maps[0], mask, offsets, 1, maps[1])

@@ -89,8 +89,10 @@ def test_neighbour_terms(scene, m):
     kernels.dissent_maps(up(data), v, up(u), up(mask.ravel()), m, out)
     expected = (1 - u) ** m * naive.distances(data, v) * mask.ravel()
     np.testing.assert_allclose(down(out), expected, atol=1e-5)
-    kernels.rival_maps(up(u), m, out)
-    np.testing.assert_allclose(down(out), (u**m).sum(axis=0) - u**m, atol=1e-5)
+    maps, out = u.reshape(3, *mask.shape), out.reshape(3, *mask.shape)
+    kernels.rival_sums(up(maps), np.full(3, 0.5, "f4"), m, out)
+    expected = naive.over_neighbours((maps**m).sum(axis=0) - maps**m, mask, lambda r: (r == 1) / 2)
+    np.testing.assert_allclose(down(out) * mask, expected, atol=1e-5)
 
 
 def test_mrf_sweeps(scene):

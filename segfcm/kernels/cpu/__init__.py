@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from segfcm.kernels.cpu.fcm import fcm_pass, strongest
 from segfcm.kernels.cpu.mrf import mrf_sweeps
-from segfcm.kernels.cpu.neighbours import dissent_maps, neighbour_sum, rival_maps
+from segfcm.kernels.cpu.neighbours import dissent_maps, neighbour_sum, rival_sums
 from segfcm.kernels.cpu.nlm import guided_mean, non_local_means
 
 __all__ = [
@@ -18,7 +18,7 @@ __all__ = [
     "mrf_sweeps",
     "neighbour_sum",
     "non_local_means",
-    "rival_maps",
+    "rival_sums",
     "strongest",
     "take",
     "upload",

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from segfcm.grid import FACES
 from segfcm.jit import kernel
 from segfcm.kernels.formulas import ZERO, dissent, f32, power
 from segfcm.parallel import map_ranges
@@ -63,10 +64,6 @@ def _sum_rows(
                         for x in range(width):
                             centre[x] += a if flags[x] else ZERO
                             side[x] += b if flags[x] else ZERO
-                    elif b == 0:
-                        values = maps[k, zz, yy]
-                        for x in range(width):
-                            centre[x] += a * values[x]
                     else:
                         values = maps[k, zz, yy]
                         for x in range(width):
@@ -130,32 +127,48 @@ def _dissent(
                     term[i] = dissent(u[i], term[i], m)
 
 
-def rival_maps(memberships: Floats, m: float, out: Floats) -> None:
-    """RFCM's sum of `u^m` over the other clusters, for each cluster and sample."""
-    map_ranges(
-        lambda start, stop: _rivals(memberships, f32(m), start, stop, np.empty(_BLOCK, f32), out),
-        memberships.shape[1],
-        VOXELS_A_TASK,
-    )
+def rival_sums(memberships: Floats, coupling: Floats, m: float, out: Floats) -> None:
+    """RFCM's penalty: `u^m` of the other clusters, summed over each voxel's face neighbours.
+
+    Maps are (clusters, z, y, x), and `coupling` weights the neighbours along z, y and x.
+    """
+    clusters, depth, height, width = memberships.shape
+
+    def work(start: int, stop: int) -> None:
+        scratch = np.zeros((clusters + 1, width), f32)
+        _rivals(memberships, coupling, f32(m), start, stop, scratch, out)
+
+    map_ranges(work, depth * height, max(VOXELS_A_TASK // width, 1))
 
 
 @kernel
-def _rivals(memberships: Floats, m: f32, start: int, stop: int, total: Floats, out: Floats) -> None:
-    for first in range(start, stop, _BLOCK):
-        n = min(_BLOCK, stop - first)
-        for i in range(n):
-            total[i] = ZERO
-        for k in range(len(memberships)):
-            term, u = out[k, first:], memberships[k, first:]
-            if m == 2:
-                for i in range(n):
-                    term[i] = u[i] * u[i]
-            else:
-                for i in range(n):
-                    term[i] = power(u[i], m)
-            for i in range(n):
-                total[i] += term[i]
-        for k in range(len(memberships)):
-            term = out[k, first:]
-            for i in range(n):
-                term[i] = total[i] - term[i]
+def _rivals(
+    memberships: Floats, coupling: Floats, m: f32, start: int, stop: int, sums: Floats, out: Floats
+) -> None:
+    clusters, depth, height, width = memberships.shape
+    total = sums[-1]
+    for row in range(start, stop):
+        z, y = row // height, row % height
+        for x in range(width):
+            total[x] = ZERO
+        for k in range(clusters):
+            own = sums[k]
+            for x in range(width):
+                own[x] = ZERO
+            for face in range(6):
+                dz, dy, dx = FACES[face, 0], FACES[face, 1], FACES[face, 2]
+                if 0 <= z + dz < depth and 0 <= y + dy < height:
+                    u, target = memberships[k, z + dz, y + dy, max(dx, 0) :], own[max(-dx, 0) :]
+                    weight = coupling[face % 3]
+                    if m == 2:
+                        for x in range(width - abs(dx)):
+                            target[x] += weight * u[x] * u[x]
+                    else:
+                        for x in range(width - abs(dx)):
+                            target[x] += weight * power(u[x], m)
+            for x in range(width):
+                total[x] += own[x]
+        for k in range(clusters):
+            own, others = sums[k], out[k, z, y]
+            for x in range(width):
+                others[x] = total[x] - own[x]

@@ -7,7 +7,7 @@ its successors share.
 from segfcm.kernels.cuda.fcm import fcm_pass, strongest
 from segfcm.kernels.cuda.memory import download, take, upload, zeros
 from segfcm.kernels.cuda.mrf import mrf_sweeps
-from segfcm.kernels.cuda.neighbours import dissent_maps, neighbour_sum, rival_maps
+from segfcm.kernels.cuda.neighbours import dissent_maps, neighbour_sum, rival_sums
 from segfcm.kernels.cuda.nlm import guided_mean, non_local_means
 
 __all__ = [
@@ -18,7 +18,7 @@ __all__ = [
     "mrf_sweeps",
     "neighbour_sum",
     "non_local_means",
-    "rival_maps",
+    "rival_sums",
     "strongest",
     "take",
     "upload",

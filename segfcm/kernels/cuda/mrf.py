@@ -7,7 +7,7 @@ from numba import cuda
 from numpy.typing import NDArray
 
 from segfcm.kernels.cuda.memory import DeviceArray, empty, gpu_kernel, launch
-from segfcm.kernels.cuda.voxels import Triple, flat_index, place
+from segfcm.kernels.cuda.voxels import Triple, faces, place
 from segfcm.kernels.formulas import ONE, ZERO, belief, f32
 
 
@@ -38,23 +38,17 @@ def _half_sweep(
     i = cuda.grid(1)
     if i >= count:
         return
-    z, y, x = place(i, shape)
+    z, y, _ = place(i, shape)
     if (z + y) % 2 != colour:
         for at in range(i, out.size, count):
             out[at] = beliefs[at]
         return
-    total = ZERO
+    around, total = faces(i, shape), ZERO
     for base in range(0, out.size, count):
         votes = ZERO
-        for side in (-1, 1):
-            faces = (
-                flat_index(z + side, y, x, shape),
-                flat_index(z, y + side, x, shape),
-                flat_index(z, y, x + side, shape),
-            )
-            for axis in range(3):
-                if faces[axis] >= 0:
-                    votes += coupling[axis] * beliefs[base + faces[axis]]
+        for face in range(6):
+            if around[face] >= 0:
+                votes += coupling[face % 3] * beliefs[base + around[face]]
         out[base + i] = belief(evidence[base + i], floor, votes)
         total += out[base + i]
     for at in range(i, out.size, count):

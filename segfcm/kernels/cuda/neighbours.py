@@ -7,7 +7,7 @@ from numba import cuda
 from numpy.typing import NDArray
 
 from segfcm.kernels.cuda.memory import DeviceArray, gpu_kernel, launch
-from segfcm.kernels.cuda.voxels import Triple, flat_index, place
+from segfcm.kernels.cuda.voxels import Triple, faces, flat_index, place
 from segfcm.kernels.formulas import ZERO, dissent, f32, power
 
 
@@ -67,17 +67,27 @@ def _dissent(
         out[at] = dissent(memberships[at], distance, m) if mask[i] else ZERO
 
 
-def rival_maps(memberships: DeviceArray, m: float, out: DeviceArray) -> None:
-    launch(_rivals, out.shape[1], memberships, out.shape[1], f32(m), out)
+def rival_sums(
+    memberships: DeviceArray, coupling: NDArray[np.float32], m: float, out: DeviceArray
+) -> None:
+    count = out[0].size
+    launch(_rivals, count, memberships, out.shape[1:], count, tuple(coupling), f32(m), out)
 
 
 @gpu_kernel
-def _rivals(memberships: Any, count: int, m: f32, out: Any) -> None:
+def _rivals(
+    memberships: Any, shape: Triple, count: int, coupling: tuple[f32, f32, f32], m: f32, out: Any
+) -> None:
     i = cuda.grid(1)
-    if i < count:
-        total = ZERO
-        for at in range(i, out.size, count):
-            out[at] = power(memberships[at], m)
-            total += out[at]
-        for at in range(i, out.size, count):
-            out[at] = total - out[at]
+    if i >= count:
+        return
+    around, total = faces(i, shape), ZERO
+    for base in range(0, out.size, count):
+        own = ZERO
+        for face in range(6):
+            if around[face] >= 0:
+                own += coupling[face % 3] * power(memberships[base + around[face]], m)
+        out[base + i] = own
+        total += own
+    for at in range(i, out.size, count):
+        out[at] = total - out[at]
