@@ -33,7 +33,7 @@ def save_small(name: str, png: bytes) -> None:
 def overview() -> None:
     """Three inputs with their labels, and what a hard segmentation does not give."""
     mr, ct = (segfcm.segment(SAMPLES / name) for name in ("brain.dcm", "head_ct.dcm"))
-    photo = segfcm.segment(SAMPLES / "photo.jpg", clusters=4)
+    photo = segfcm.segment(SAMPLES / "photo.jpg")
     with pyplot.style.context(["dark_background", {"font.size": 11}]):
         ratios = {"width_ratios": (0.75, 0.75, 0.86, 1.5), "wspace": 0.02}
         figure, axes = pyplot.subplots(
