@@ -84,8 +84,8 @@ def _read_pipeline(path: Path) -> dict[str, Any]:
         raise SettingsError(f"{path}: cannot be parsed: {error}{hint}") from error
     if path.suffix.lower() == ".json":
         table = table.get("settings") if isinstance(table, dict) else None
-        if not isinstance(table, dict):
-            raise SettingsError(f"{path}: holds no settings; name a result.json that segfcm wrote")
+    if not (table and isinstance(table, dict)):
+        raise SettingsError(f"{path}: holds no settings; name a pipeline or a run's result.json")
     try:
         keys = [word(key).replace("-", "_") for key in table]
         if twice := [key for key in keys if keys.count(key) > 1]:

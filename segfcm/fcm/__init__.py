@@ -6,7 +6,6 @@ __all__, __getattr__ = exports(
     __name__,
     estimator="FuzzyCMeans",
     hierarchy="FuzzyEquivalence",
-    regions="region_hierarchy",
     relations="similarity",
     validity="davies_bouldin partition_coefficient partition_entropy silhouette xie_beni",
 )

@@ -24,7 +24,7 @@ _CHROMA_GAIN = np.array([1, 2, 2], np.float32)[:, None, None, None]
 _MOST_INKS = 64
 
 
-def superpixels(
+def superpixel_labels(
     image: ArrayLike,
     count: int = 1200,
     *,
@@ -35,7 +35,7 @@ def superpixels(
 
     `image` is (y, x), with any channels along `channel_axis`; three are read as sRGB.
 
-    >>> superpixels(np.repeat([[0] * 9 + [255] * 11], 10, axis=0), 2)[0, 7:11].tolist()
+    >>> superpixel_labels(np.repeat([[0] * 9 + [255] * 11], 10, axis=0), 2)[0, 7:11].tolist()
     [1, 1, 2, 2]
     """
     return tile_array(image, count, mask, channel_axis).at_pixels() + 1

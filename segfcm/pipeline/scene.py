@@ -15,11 +15,11 @@ from segfcm.image import Image
 from segfcm.kernels import Array, backend, beside, on_device, to_host
 from segfcm.parallel import map_ranges
 from segfcm.partition import Calibration
+from segfcm.pipeline.calibration import measure, scaled, scaled_limits
 from segfcm.pipeline.gain import is_relative
 from segfcm.pipeline.guidance import Guidance
 from segfcm.pipeline.masking import choose_mask
 from segfcm.preprocess import denoise
-from segfcm.preprocess.contrast import outlier_limits, usual_range
 from segfcm.preprocess.noise import measure_noise
 from segfcm.progress import stage
 
@@ -52,7 +52,7 @@ class Scene:
             return self.was_clipped
         if self.colour or self.calibration.limits is None:
             return np.zeros(len(self.grid.sample), bool)
-        ends = _scaled_limits(self.calibration)[..., None]
+        ends = scaled_limits(self.calibration)[..., None]
         values = self.at(self.grid.sample)
         return ((values <= ends[0]) | (values >= ends[1])).any(axis=0)
 
@@ -126,12 +126,12 @@ def _calibrated(
     colour = image.colour and not guidance.channels
     calibration = given
     if calibration is None or calibration.limits is None or calibration.relative:
-        calibration = _measured(volumes, grid, colour, settings)
+        calibration = measure(volumes, grid, colour, settings)
         if given is None or given.relative:
             calibration = replace(calibration, relative=is_relative(image, settings, given))
         else:
             calibration = replace(given, limits=calibration.limits)
-    values = on_device(settings.device).upload(_scaled(volumes, grid, calibration))
+    values = on_device(settings.device).upload(scaled(volumes, grid, calibration))
     if calibration.noise is None:
         noise, grain = measure_noise(values, grid)
         calibration = replace(calibration, noise=noise * calibration.scale, grain=grain)
@@ -153,56 +153,6 @@ def _require_distinct_values(scene: Scene, settings: Settings) -> None:
         if distinct == needed:
             return
     raise TooFewValuesError(distinct, needed)
-
-
-def _scaled_limits(calibration: Calibration) -> NDArray[np.float32]:
-    assert calibration.limits is not None
-    ends = (calibration.limits.T - calibration.offset) / calibration.scale
-    return ends.clip(-1e6, 1e6).astype(np.float32)
-
-
-def _measured(
-    volumes: list[NDArray[Any]], grid: Grid, colour: bool, settings: Settings
-) -> Calibration:
-    if colour:
-        top = max(float(np.max(volume, where=grid.mask, initial=0)) for volume in volumes)
-        white = next((full for full in (1, 255, 4095, 65535) if top <= full), top)
-        return Calibration(np.zeros(3), np.full(3, float(white)), np.tile([0.0, white], (3, 1)))
-    usual = np.array([usual_range(volume, grid) for volume in volumes])
-    limits = np.array(
-        [
-            outlier_limits(volume, grid, ends, settings.outliers)
-            for volume, ends in zip(volumes, usual, strict=True)
-        ]
-    )
-    if settings.window:
-        limits[0], usual[0] = settings.window, usual[0].clip(*settings.window)
-    # Illumination multiplies, so its correction needs the true zero.
-    offset = usual[:, 0] if settings.illumination == "none" else np.minimum(usual[:, 0], 0)
-    span = usual[:, 1] - offset
-    return Calibration(offset, np.where(span > 0, span, 1), limits)
-
-
-def _scaled(volumes: list[NDArray[Any]], grid: Grid, calibration: Calibration) -> Stack:
-    """Clip, shift and scale each channel, in slabs that stay in the cache."""
-    values = np.empty((len(volumes), *grid.mask.shape), np.float32)
-    ends = _scaled_limits(calibration)
-    axis = int(len(grid.mask) == 1)
-
-    def work(start: int, stop: int) -> None:
-        slab = (slice(None),) * axis + (slice(start, stop),)
-        outside = ~grid.mask[slab]
-        for c, volume in enumerate(volumes):
-            out, exact = values[c][slab], np.result_type(volume.dtype, np.float32).type
-            with np.errstate(all="ignore"):  # What overflows is clipped, or outside the mask.
-                shifted = np.subtract(volume[slab], exact(calibration.offset[c]), dtype=exact)
-                np.divide(shifted, exact(calibration.scale[c]), out=out, casting="same_kind")
-            np.clip(out, *ends[:, c], out=out)
-            np.copyto(out, 0, where=outside)
-
-    length = grid.mask.shape[axis]
-    map_ranges(work, length, max((1 << 18) * length // grid.mask.size, 1))
-    return values
 
 
 def _denoised(scene: Scene, settings: Settings) -> Array:

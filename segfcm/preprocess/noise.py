@@ -1,7 +1,6 @@
 """The noise level, from the image itself."""
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import pairwise, product
 from typing import Any
 
@@ -10,7 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from segfcm.grid import Grid, as_stack, thin
 from segfcm.kernels import backend
-from segfcm.parallel import map_threads
 
 _SAMPLES = 10_000
 _COARSEST_GRAIN = 3
@@ -39,7 +37,7 @@ def measure_noise(stack: NDArray[Any], grid: Grid) -> tuple[NDArray[np.float64],
     Reconstruction kernels and interpolation correlate neighbours, which hides noise from them.
     """
     coarsest = int(np.clip(_LONGEST_LAG / grid.finest, 1, _COARSEST_GRAIN))
-    levels = map_threads(partial(noise_at_lag, stack, grid), range(1, coarsest + 2))
+    levels = [noise_at_lag(stack, grid, lag) for lag in range(1, coarsest + 2)]
     for grain, (noise, wider) in enumerate(pairwise(levels), 1):
         if wider[0] <= _CORRELATED * noise[0]:
             return np.minimum(noise, wider), grain

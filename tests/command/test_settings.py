@@ -49,6 +49,7 @@ def test_a_pipeline_as_people_save_it_equals_a_clean_one(tmp_path, text):
         (CLEAN, "utf-16", "not UTF-8"),
         ("clusers = 3", "utf-8", "try 'clusters'"),
         ("clusters = 3\nClusters = 4", "utf-8", "twice"),
+        ("", "utf-8", "no settings"),
         ("m = true", "utf-8", "m cannot be"),
         ("denoise = median", "utf-8", "line 1"),
         ('mask = "C:\\Users\\a.nii"', "utf-8", "single quotes"),

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import ndimage, sparse
+from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from segfcm import InputError
-from segfcm.fcm import FuzzyEquivalence, region_hierarchy, similarity
+from segfcm.fcm import FuzzyEquivalence, similarity
 
 NAIVE = {
     "cosine": lambda X: 1 - cdist(X, X, "cosine"),
@@ -71,17 +71,3 @@ def test_bad_input_is_named():
         FuzzyEquivalence.of_table([[1, np.nan], [0, 1]])
     with pytest.raises(InputError, match="from 0 to 1"):
         FuzzyEquivalence.of_relation([[0, 3], [3, 0]])
-
-
-def test_regions_are_nested_and_connected_and_specks_come_late(accuracy):
-    y, x = np.indices((48, 48))
-    truth = (x >= 24).astype(int) + (x >= 24) * (y >= 24)
-    image = 10.0 * truth + np.random.default_rng(0).normal(size=truth.shape)
-    image[8:12, 8:12] = 30
-    pieces = np.where(y < 4, 0, y // 4 * 100 + x // 4)
-    hierarchy = region_hierarchy(image, pieces)
-    coarse, fine = hierarchy.regions(3), hierarchy.regions(9)
-    assert_array_equal(coarse == 0, pieces == 0)
-    assert accuracy(truth[4:].ravel(), coarse[4:].ravel()) == 1
-    for label in range(1, 10):
-        assert ndimage.label(fine == label)[1] == len(np.unique(coarse[fine == label])) == 1

@@ -4,7 +4,7 @@ from skimage.measure import label
 
 import segfcm
 from segfcm.features import cues, slic
-from segfcm.features.superpixels import superpixels, tile_array
+from segfcm.features.superpixels import superpixel_labels, tile_array
 from segfcm.features.upsampling import follow_edges
 
 
@@ -16,7 +16,7 @@ def purity(tiles, truth):
 
 def test_superpixels_are_connected_and_follow_edges(scene):
     image, truth = scene()
-    tiles = superpixels(image, 200, channel_axis=-1)
+    tiles = superpixel_labels(image, 200, channel_axis=-1)
     assert 150 < tiles.max() < 250
     assert len(np.unique(tiles)) == label(tiles, connectivity=1).max() == tiles.max()
     assert purity(tiles, truth) > 0.995
@@ -24,17 +24,17 @@ def test_superpixels_are_connected_and_follow_edges(scene):
 
 def test_a_large_image_is_divided_at_full_resolution(scene):
     image, truth = scene(901, 1201)
-    assert purity(superpixels(image, channel_axis=-1), truth) > 0.9998
+    assert purity(superpixel_labels(image, channel_axis=-1), truth) > 0.9998
 
 
 def test_mask(scene):
     image, truth = scene()
-    assert ((superpixels(image[..., 0], 50, mask=truth != 2) == 0) == (truth == 2)).all()
+    assert ((superpixel_labels(image[..., 0], 50, mask=truth != 2) == 0) == (truth == 2)).all()
 
 
 def test_a_volume_is_refused():
     with pytest.raises(segfcm.InputError, match="2-D"):
-        superpixels(np.ones((5, 6, 7)))
+        superpixel_labels(np.ones((5, 6, 7)))
 
 
 def test_a_slic_round_matches_the_obvious_one():
