@@ -1,5 +1,8 @@
 """Presets, pipeline files and flags, as people really write them."""
 
+import json
+from pathlib import Path
+
 import pytest
 
 from segfcm import SettingsError
@@ -67,3 +70,9 @@ def test_tables_merge_by_key_and_an_empty_one_clears():
     assert weights == {"lab": 2, "position": 0.5}
     assert request({"preset": "brain-ct", "anchors": "4=70"}).settings().anchors == {1: 8, 4: 70}
     assert request({"preset": "brain-ct", "anchors": ""}).settings().anchors == {}
+
+
+def test_a_stored_result_of_format_1_opens_whole():
+    path = Path(__file__).with_name("result-format-1.json")
+    stored = json.loads(path.read_text())["settings"]
+    assert stored.items() <= request({"preset": path}).settings().recorded().items()
