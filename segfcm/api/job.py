@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from segfcm import io, pipeline
 from segfcm.api.guidance import GuidanceLoader, split_arrays
 from segfcm.api.presets import default_preset
 from segfcm.api.result import Result
+from segfcm.api.saving import input_record
 from segfcm.config import Request, Settings, request
 from segfcm.errors import InputError
 from segfcm.image import Geometry, Image
@@ -49,6 +51,11 @@ class Job:
     settings: Settings
     guidance: Guidance
     guidance_files: tuple[Path, ...] = ()
+
+    @cached_property
+    def input_record(self) -> dict[str, Any]:
+        """What result.json says of the input. It hashes every file, so it is made once."""
+        return input_record(self.image)
 
     def run(self, model: Model | None = None) -> Result:
         """Fit and apply; or apply `model`, or the saved one that the settings name."""

@@ -45,7 +45,7 @@ def identity_of(record: dict[str, Any]) -> list[str | None]:
 def save_result(result: "Result", folder: Path, overwrite: bool) -> None:
     """Write every output that the settings ask for."""
     stage("Writing")
-    image, settings, source = result.image, result.settings, input_record(result.image)
+    image, settings, source = result.image, result.settings, result.job.input_record
     with staged(folder, identity_of(source), overwrite) as scratch:
         io.write_map(scratch, "labels", result.labels, image, kind="labels")
         io.write_map(scratch, "memberships", result.memberships, image, kind="memberships")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from segfcm import io
 from segfcm.api import Job, plan
-from segfcm.api.saving import identity_of, input_record
+from segfcm.api.saving import identity_of
 from segfcm.batch.case import Case
 from segfcm.batch.ledger import stamp, stamps
 from segfcm.batch.summary import Row, row_of, score_cells
@@ -52,7 +52,7 @@ def segment_case(case: Case, asked: Request, output: Path) -> tuple[Row, dict[st
             read += reference.source.files if reference.source else ()
             expected = io.align(reference, job.image, nearest=True)
         seen = stamps(read) | seen
-        source = input_record(job.image)
+        source = job.input_record
         kept = _kept(job, folder, source["sha256"])
         if kept is None:
             check_replaceable(folder, identity_of(source), job.settings.overwrite)

@@ -61,11 +61,11 @@ def _stem(path: Path) -> str:
 
 def _segment(path: Path, folder: Path, asked: Request) -> "Result":
     from segfcm.api import plan
-    from segfcm.api.saving import identity_of, input_record
+    from segfcm.api.saving import identity_of
     from segfcm.io.folder import check_replaceable
 
     job = plan(path, asked)
-    check_replaceable(folder, identity_of(input_record(job.image)), job.settings.overwrite)
+    check_replaceable(folder, identity_of(job.input_record), job.settings.overwrite)
     result = job.run()
     result.save(folder)
     return result

@@ -108,10 +108,20 @@ class NeighbourProblem:
     def __init__(self, samples: Samples, grid: Grid, centers: Centers, strength: float) -> None:
         self.samples, self.grid, self.strength = samples, grid, strength
         self.kernels = backend(samples.data)
-        self._mask = beside(samples.data, grid.mask)
-        self._latest = samples.memberships(centers)
-        self._terms = self.kernels.zeros(self._latest.shape)
-        self._sums = self.kernels.zeros(self._latest.shape)
+        self._start, self._sums = centers, self.kernels.zeros((len(centers), len(samples)))
+
+    # Made on first use, since RFCM keeps other maps.
+    @cached_property
+    def _latest(self) -> Array:
+        return self.samples.memberships(self._start)
+
+    @cached_property
+    def _terms(self) -> Array:
+        return self.kernels.zeros(self._sums.shape)
+
+    @cached_property
+    def _mask(self) -> Array:
+        return beside(self._sums, self.grid.mask)
 
     def sweep(self, centers: Centers) -> Sweep:
         raise NotImplementedError
@@ -166,7 +176,6 @@ class Rfcm(NeighbourProblem):
         # Each colour's neighbours are all of the other colour, so each keeps its own maps.
         self._halves = [replace(samples, mask=part).memberships(centers) for part in self._colours]
         self._coupling = (strength * grid.nearness).astype(np.float32)
-        self._latest = None
 
     def sweep(self, centers: Centers) -> Sweep:
         done, shape = [], (len(centers), *self.grid.mask.shape)

@@ -25,6 +25,15 @@ class Knowledge:
     named: set[int] = field(default_factory=set)
     """The clusters that the user referred to by number."""
 
+    def reorder(self, order: NDArray[np.intp]) -> list[tuple[int, int]]:
+        """Put the prior in label order. Return each given number that changes, with its label."""
+        if self.prior is not None:
+            self.prior = self.prior[order]
+        numbers = enumerate((order + 1).tolist(), 1)
+        return [
+            (given, label) for label, given in numbers if given != label and given - 1 in self.named
+        ]
+
 
 def clusters_described(settings: Settings, guidance: Guidance) -> tuple[int, bool]:
     """How many clusters the prior knowledge speaks of, and whether it lists them all."""

@@ -64,9 +64,8 @@ class SuperpixelRoute:
             samples, start, fixed = self.sample(clusters), self.known.start, self.known.fixed
             found = fitting.fit(samples, clusters, self.options, start=start, fixed=fixed)
         self.warnings += found.warnings
-        order = self._order(found)
-        norms = None if found.norms is None else found.norms[order]
-        model = Model(self.scene.calibration, self.pieces.projection, found.centers[order], norms)
+        found = found.reordered(self._order(found))
+        model = Model(self.scene.calibration, self.pieces.projection, found.centers, found.norms)
         return model, Record(found.objectives, found.stop, scores)
 
     def apply(self, model: Model) -> Array:
@@ -117,13 +116,10 @@ class SuperpixelRoute:
         """Sort now, which is cheaper than sorting whole maps afterwards."""
         weights = self._memberships(found) ** self.settings.m * self.pieces.areas + 1e-30
         means = np.einsum("kn,cn->kc", weights, self.pieces.values) / weights.sum(axis=1)[:, None]
-        order, known = label_order(means, self.scene.colour), self.known
-        if known.prior is not None:
-            known.prior = known.prior[order]
+        order = label_order(means, self.scene.colour)
         self.warnings += [
-            f"the seeds drawn as {k + 1} have label {label}, since labels ascend with lightness"
-            for label, k in enumerate(order, 1)
-            if k in known.named and label != k + 1
+            f"the seeds drawn as {given} have label {label}, since labels ascend with lightness"
+            for given, label in self.known.reorder(order)
         ]
         return order
 

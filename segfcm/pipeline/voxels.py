@@ -188,13 +188,10 @@ class VoxelRoute:
 
     def _ascending(self, model: Model) -> Model:
         """Sort now, which is cheaper than sorting whole maps afterwards."""
-        order, known = np.argsort(model.centers[:, 0], kind="stable"), self.known
-        if known.prior is not None:
-            known.prior = known.prior[order]
+        order = np.argsort(model.centers[:, 0], kind="stable")
         self.warnings += [
-            f"the cluster given as {k + 1} has label {label}, since labels ascend with intensity"
-            for label, k in enumerate(order, 1)
-            if k in known.named and label != k + 1
+            f"the cluster given as {given} has label {label}, since labels ascend with intensity"
+            for given, label in self.known.reorder(order)
         ]
         return model.reordered(order)
 
