@@ -13,7 +13,8 @@ from segfcm.api.result import Result
 from segfcm.api.saving import input_record
 from segfcm.config import Request, Settings, request
 from segfcm.errors import InputError
-from segfcm.image import Geometry, Image
+from segfcm.image import Image
+from segfcm.io.arrays import with_spacing
 from segfcm.kernels import without_cupy
 from segfcm.parallel import limit_threads
 from segfcm.partition import Model
@@ -101,8 +102,7 @@ def _as_image(given: Any, settings: Settings, channel_axis: Any) -> Image:
         return io.read(given, spacing=settings.spacing, **choice)  # type: ignore[arg-type]
     if not isinstance(given, Image):
         return io.from_array(given, spacing=settings.spacing, channel_axis=channel_axis)
-    if settings.spacing is None or given.spacing is not None:
-        return given
-    if len(settings.spacing) != given.ndim:
-        raise InputError(f"a {given.ndim}-D image needs {given.ndim} spacings")
-    return replace(given, geometry=Geometry.from_spacing(settings.spacing))
+    try:
+        return with_spacing(given, settings.spacing)
+    except InputError as error:
+        raise InputError(f"the image {error}") from error

@@ -167,3 +167,14 @@ def test_blurred_borders_add_no_cluster(levels):
         0, 1, ring.shape
     )
     assert len(segfcm.segment(image).centers) == levels
+
+
+def test_a_given_spacing_means_the_same_for_an_image_and_its_path():
+    path = SAMPLES / "phantom.nii.gz"
+    by_path, by_image = (
+        segfcm.segment(given, clusters=3, spacing=(1, 1, 1)) for given in (path, segfcm.read(path))
+    )
+    assert by_image.image.spacing == (1, 1, 1)
+    assert (by_image.clusters, by_image.warnings) == (by_path.clusters, by_path.warnings)
+    with pytest.raises(InputError, match="image is 3-D"):
+        segfcm.segment(segfcm.read(path), spacing=(1, 1))
