@@ -1,0 +1,5 @@
+"""The separate things in a cluster: finding, splitting and measuring them."""
+
+from segfcm.lazy import exports
+
+__all__, __getattr__ = exports(__name__, table="measure_objects table_csv")
