@@ -24,9 +24,9 @@ def iteration_costs(scan):
     stack, grid = as_stack(scan / scan.max())
     samples = Samples(stack.reshape(1, -1), mask=grid.mask.ravel())
     centers = np.array([[0.1], [0.4], [0.6]])
-    plain = seconds(partial(samples.sweep, centers), 25)
+    plain = seconds(partial(samples.iterate, centers), 25)
     return {
-        name: seconds(partial(kind(samples, grid, centers, 0.01).sweep, centers), 25) / plain
+        name: seconds(partial(kind(samples, grid, centers, 0.01).iterate, centers), 25) / plain
         for name, kind in NEIGHBOUR_PROBLEMS.items()
     }
 

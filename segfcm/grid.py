@@ -3,15 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from segfcm.errors import InputError
-
-SAMPLE_SIZE = 1 << 17
-"""Voxels that stand for an image wherever something is estimated or fitted."""
+from segfcm.ndimage.subsampling import jittered, sample_stride
 
 FACES = np.vstack([np.eye(3, dtype=np.intp), -np.eye(3, dtype=np.intp)])
 """The offsets of a voxel's face neighbours: +z, +y, +x, then their opposites."""
@@ -82,35 +79,9 @@ class Grid:
         return np.where(found, moved, index), found
 
 
-def sample_stride(count: int) -> float:
-    """How many of `count` voxels each sampled one stands for."""
-    return count / SAMPLE_SIZE if count >= 2 * SAMPLE_SIZE else 1
-
-
-def jittered(size: int, stride: float) -> NDArray[np.intp]:
-    """One random index in each stretch: even like a stride, but blind to periodic patterns."""
-    stretches = int(size / stride)
-    jitter = np.random.default_rng(0).random(stretches)
-    return ((np.arange(stretches) + jitter) * stride).astype(np.intp)
-
-
-def thin(index: NDArray[Any], most: int) -> NDArray[Any]:
-    """At most `most` evenly spaced entries along the last axis."""
-    return index[..., :: max(-(-index.shape[-1] // most), 1)]
-
-
 def box_offsets(reach: NDArray[np.intp]) -> NDArray[np.intp]:
     """Every offset, (n, 3), within `reach` along each axis, in memory order."""
     return np.argwhere(np.ones(2 * reach + 1)) - reach
-
-
-def bounding_box(mask: NDArray[np.bool_]) -> tuple[slice, ...] | None:
-    """The smallest box around a (z, y, x) mask; None if it is empty."""
-    plane = np.asarray(mask.any(axis=0))
-    if not plane.any():
-        return None
-    hits = map(np.flatnonzero, (mask.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)))
-    return tuple(slice(int(hit[0]), int(hit[-1]) + 1) for hit in hits)
 
 
 def as_stack(

@@ -7,7 +7,10 @@ from typing import Any
 
 
 def exports(package: str, **modules: str) -> tuple[list[str], Callable[[str], Any]]:
-    """Return a package's `__all__` and `__getattr__`, from `module="name name ..."`."""
+    """Return a package's `__all__` and `__getattr__`, from `module="name name ..."`.
+
+    A module outside the package is given by its full name.
+    """
     homes = {name: module for module, names in modules.items() for name in names.split()}
 
     def load(name: str) -> Any:
@@ -15,6 +18,7 @@ def exports(package: str, **modules: str) -> tuple[list[str], Callable[[str], An
             if name.isidentifier() and find_spec(f"{package}.{name}"):  # As in `segfcm.batch.run`.
                 return import_module(f"{package}.{name}")
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(import_module(f"{package}.{homes[name]}"), name)
+        home = homes[name]
+        return getattr(import_module(home if "." in home else f"{package}.{home}"), name)
 
     return sorted(homes), load

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from segfcm.batch import blocks
 from segfcm.batch.countdown import counted
 from segfcm.batch.survey import Mask, Survey
-from segfcm.grid import Grid, jittered, sample_stride, thin
+from segfcm.grid import Grid
 from segfcm.image import Image
+from segfcm.ndimage.subsampling import jittered, sample_stride, subsample
 
 _MOST_POINTS = 1 << 23
 
@@ -82,5 +83,5 @@ def _sample_points(survey: Survey, most: int) -> NDArray[np.intp]:
     first, last = survey.extent.corners()
     size, count = int(np.prod(last - first)), survey.extent.count
     stride = max(sample_stride(count), size / _MOST_POINTS)
-    index = thin(jittered(size, stride), most * size // count)
+    index = subsample(jittered(size, stride), most * size // count)
     return np.transpose(np.unravel_index(index, last - first)) + first

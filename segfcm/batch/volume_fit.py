@@ -13,9 +13,9 @@ from segfcm.batch.patches import cut_patches
 from segfcm.batch.survey import Mask, Survey
 from segfcm.config import Settings
 from segfcm.fcm.spatial import NEIGHBOUR_PROBLEMS
-from segfcm.grid import SAMPLE_SIZE, thin
 from segfcm.image import Image
 from segfcm.kernels import to_host
+from segfcm.ndimage.subsampling import SAMPLE_SIZE, subsample
 from segfcm.partition import Calibration, Model, Partition
 from segfcm.pipeline import Guidance
 from segfcm.pipeline.gain import at_gain, has_gain
@@ -106,7 +106,7 @@ def _scene(survey: Survey, settings: Settings, calibration: Calibration) -> Scen
 def _pointwise(survey: Survey, settings: Settings, model: Model) -> Partition:
     """The model on scattered voxels, which gives its centres in the input's units."""
     overview = survey.overview
-    index = thin(np.flatnonzero(survey.inside), SAMPLE_SIZE)
+    index = subsample(np.flatnonzero(survey.inside), SAMPLE_SIZE)
     values = overview.array.reshape(-1, overview.channels)[index]
     image = survey.image(values[(None,) * (overview.ndim - 1)])
     alone = settings.model_copy(update={"denoise": "none", "method": "fcm", "mrf": False})

@@ -5,7 +5,6 @@ from segfcm.lazy import exports
 __all__, __getattr__ = exports(
     __name__,
     estimator="FuzzyCMeans",
-    hierarchy="FuzzyEquivalence",
-    relations="similarity",
     validity="davies_bouldin partition_coefficient partition_entropy silhouette xie_beni",
+    **{"segfcm.fuzzy.equivalence": "FuzzyEquivalence", "segfcm.fuzzy.relations": "similarity"},
 )

@@ -62,7 +62,7 @@ def _profiles(search: Search, fitted: Fit) -> NDArray[Any]:
     labels, clusters = search.memberships(fitted).argmax(axis=0), np.arange(count)[:, None]
     members = labels == clusters
     hard = replace(few, prior=members.astype(np.float32), penalty=None, spherical=False)
-    squared = distances(few, replace(fitted, centers=hard.sweep(fitted.centers).centers))
+    squared = distances(few, replace(fitted, centers=hard.iterate(fitted.centers).centers))
     # Leave each sample out of its own mean, or with many features any split would show a valley.
     rows = np.maximum(members.sum(axis=1), 2)
     margins = squared - squared[labels, np.arange(len(few))] * ((rows / (rows - 1)) ** 2)[labels]

@@ -21,8 +21,8 @@ from segfcm.errors import InputError
 from segfcm.fcm import fitting, robust, search
 from segfcm.fcm.parameters import checked_options, checked_weights, given_centers
 from segfcm.fcm.samples import Centers, Floats, Samples
+from segfcm.fcm.subsampling import draw
 from segfcm.fcm.table import Scaling, Table
-from segfcm.fcm.thinning import draw
 from segfcm.kernels import to_host, without_cupy
 from segfcm.parallel import limit_threads
 

@@ -12,7 +12,7 @@ from segfcm.fcm.samples import Centers, Samples
 from segfcm.fcm.search import Options, Search, assign, distances, labelled
 from segfcm.fcm.seeding import TooFewValuesError
 from segfcm.fcm.solver import Fit
-from segfcm.fcm.thinning import core_set, distinct, thinned
+from segfcm.fcm.subsampling import core_set, distinct, subsampled
 from segfcm.kernels import Array
 
 __all__ = ["Options", "fit", "fit_with_any_m", "measured", "memberships"]
@@ -38,7 +38,7 @@ def fit(
     rng = np.random.default_rng(options.random_state)
     most = options.max_clusters if isinstance(clusters, str) else clusters
     size = max(_FEW, _FEW_A_CLUSTER * most, min(samples.data.shape[0], 4 * _FEW))
-    some = thinned(samples, max(_SOME, len(samples) // 16), rng)
+    some = subsampled(samples, max(_SOME, len(samples) // 16), rng)
     try:
         search = _search(core_set(some, size, rng), options, rng, fixed)
         return _fit(samples, some, search, clusters, start)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.fcm.samples import BLOCK, TASK, Centers, Floats, Samples, Sweep
+from segfcm.fcm.samples import BLOCK, TASK, Centers, Floats, Iteration, Samples
 from segfcm.jit import kernel
 from segfcm.kernels import to_host
 from segfcm.kernels.formulas import ZERO, f32, power
@@ -25,10 +25,10 @@ class GustafsonKessel:
         self._costs = np.empty((len(norms), len(samples)), f32)
         self._memberships = samples.kernels.zeros(self._costs.shape)
 
-    def sweep(self, centers: Centers) -> Sweep:
+    def iterate(self, centers: Centers) -> Iteration:
         samples, given = self.samples, np.ascontiguousarray(centers, f32)
         costs = samples.kernels.upload(distances(self._data, centers, self.norms, self._costs))
-        objective = samples.sweep_costs(costs, memberships=self._memberships).objective
+        objective = samples.iterate_costs(costs, memberships=self._memberships).objective
         arguments = (self._data, given, to_host(self._memberships), self._weights, f32(samples.m))
         size = len(self._data) + 1
         padded = _padded(size)
@@ -48,7 +48,7 @@ class GustafsonKessel:
         shares = mass / mass.sum()
         variances = shares @ (np.einsum("kff->kf", within) + (moved - shares @ moved) ** 2)
         self.norms = _norms(within, variances)
-        return Sweep(moved, mass, objective)
+        return Iteration(moved, mass, objective)
 
 
 def first_norms(samples: Samples, clusters: int, whiten: bool) -> Norms:

@@ -21,7 +21,7 @@ TASK = 128 * BLOCK
 """Samples that are worth handing to a thread."""
 
 
-class Sweep(NamedTuple):
+class Iteration(NamedTuple):
     """The outcome of one pass over the samples."""
 
     centers: Centers
@@ -53,11 +53,11 @@ class Samples:
     def __len__(self) -> int:
         return int(self.data.shape[1])
 
-    def sweep(self, centers: Centers, **outputs: Array) -> Sweep:
+    def iterate(self, centers: Centers, **outputs: Array) -> Iteration:
         """Make one pass, filling `memberships=` (clusters, n) or `labels=` (n,) if given."""
         sums = self._sums(centers, outputs)
         moved = self.admissible(sums[:, :-2] / (sums[:, -2:-1] + 1e-300))
-        return Sweep(moved, sums[:, -2], sum(sums[:, -1].tolist()))
+        return Iteration(moved, sums[:, -2], sum(sums[:, -1].tolist()))
 
     def _sums(self, centers: Centers, outputs: dict[str, Array]) -> NDArray[np.float64]:
         return self.kernels.fcm_pass(
@@ -71,18 +71,18 @@ class Samples:
             **outputs,
         )
 
-    def sweep_costs(self, costs: Array, **outputs: Array) -> Sweep:
+    def iterate_costs(self, costs: Array, **outputs: Array) -> Iteration:
         """A pass in which `costs`, (clusters, n), stand in for the distances. It moves nothing."""
         if self.penalty is not None:
             costs = beside(costs, to_host(costs) + to_host(self.penalty))
         nothing = backend(costs).zeros((0, len(self)))
         featureless = Samples(nothing, self.m, self.weights, costs, self.prior, self.mask)
-        return featureless.sweep(np.empty((costs.shape[0], 0)), **outputs)
+        return featureless.iterate(np.empty((costs.shape[0], 0)), **outputs)
 
     def memberships(self, centers: Centers) -> Array:
         """Shape (clusters, n), on the samples' device; 0 outside the mask."""
         out = self.kernels.zeros((len(centers), len(self)))
-        self.sweep(centers, memberships=out)
+        self.iterate(centers, memberships=out)
         return out
 
     @cached_property
@@ -155,7 +155,7 @@ class Samples:
     def mean(self) -> Centers:
         """The weighted mean, shape (1, features)."""
         alone = replace(self, m=2.0, penalty=None, prior=None, spherical=False)
-        return alone.sweep(np.zeros((1, self.data.shape[0]))).centers
+        return alone.iterate(np.zeros((1, self.data.shape[0]))).centers
 
     @cached_property
     def spread(self) -> float:

@@ -49,8 +49,8 @@ def labelled(samples: Samples, fitted: Fit) -> tuple[NDArray[np.int32], NDArray[
 def assign(samples: Samples, fitted: Fit, **outputs: Array) -> tuple[NDArray[np.float64], float]:
     """Fill `memberships=` or `labels=` under a fit. Return the masses and the objective."""
     if fitted.norms is None:
-        return samples.sweep(fitted.centers, **outputs)[1:]
-    return samples.sweep_costs(samples.kernels.upload(distances(samples, fitted)), **outputs)[1:]
+        return samples.iterate(fitted.centers, **outputs)[1:]
+    return samples.iterate_costs(samples.kernels.upload(distances(samples, fitted)), **outputs)[1:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ class Search:
         )
         if fitted.norms is None:
             # Under a prior the objective need not fall, so it cannot vouch for a leap.
-            return run(samples, fitted.centers, leap=samples.prior is None)
+            return run(samples, fitted.centers, extrapolate=samples.prior is None)
         from segfcm.fcm.mahalanobis import GustafsonKessel
 
         problem = GustafsonKessel(samples, fitted.norms)

@@ -75,8 +75,8 @@ def quantum_swarm(samples: Samples, start: Centers, count: int, rng: np.random.G
     bests, scores = places.copy(), np.full(len(places), np.inf)
     for contraction in np.linspace(1, 0.5, _GENERATIONS):
         for p, place in enumerate(places):
-            place[free] = samples.sweep(samples.admissible(place)).centers[free]
-            if (score := samples.sweep(place).objective) < scores[p]:
+            place[free] = samples.iterate(samples.admissible(place)).centers[free]
+            if (score := samples.iterate(place).objective) < scores[p]:
                 bests[p], scores[p] = place, score
         leader = bests[scores.argmin()].copy()
         # Sets of centres can be averaged only once they list their clusters in one order.

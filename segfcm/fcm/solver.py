@@ -6,7 +6,7 @@ from typing import Literal, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.fcm.samples import Centers, Sweep
+from segfcm.fcm.samples import Centers, Iteration
 
 _ROUNDING = 1 + 3e-7  # Of an objective that is summed in float32.
 _RESOLUTION = 1e-6
@@ -16,7 +16,7 @@ _LONGEST_LEAP = 8.0
 class Problem(Protocol):
     """Anything that can turn centres into better ones. Every method is one of these."""
 
-    def sweep(self, centers: Centers) -> Sweep: ...
+    def iterate(self, centers: Centers) -> Iteration: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,19 +50,19 @@ def converge(
     tolerance: float,
     max_iter: int,
     fixed: NDArray[np.bool_] | None = None,
-    leap: bool = False,
+    extrapolate: bool = False,
 ) -> Fit:
     """Iterate until no centre moves further than `tolerance`. Centres marked `fixed` stay.
 
-    `leap` extrapolates from the last two steps (Anderson acceleration), and takes back a leap that
-    raises the objective. It suits only a problem that keeps no state between sweeps.
+    `extrapolate` goes on from the last two steps (Anderson acceleration), and takes that back if it
+    raises the objective. It suits only a problem that keeps no state between iterations.
     """
     objectives: list[float] = []
     trial, last_step = centers, None
     # Passes are in float32, so a centre far from the origin cannot come quite to rest.
     at_rest = np.maximum(tolerance**2, _RESOLUTION**2 * (centers * centers).sum(axis=1))
     for _ in range(max_iter):
-        moved, mass, objective = problem.sweep(trial)
+        moved, mass, objective = problem.iterate(trial)
         if trial is not centers and objective > objectives[-1] * _ROUNDING:
             trial, last_step = centers, None
             continue
@@ -74,7 +74,7 @@ def converge(
         if all(((step * step).sum(axis=1) <= at_rest).tolist()):
             return Fit(moved, tuple(objectives), "converged")
         trial = moved
-        if leap and last_step is not None and (length := _leap_length(step, last_step)) > 0:
+        if extrapolate and last_step is not None and (length := _leap_length(step, last_step)) > 0:
             trial = moved + length * (moved - centers)
         centers, last_step = moved, step
     return Fit(centers, tuple(objectives), "max_iter")

@@ -23,7 +23,7 @@ class SparseSamples(Samples):
 
     def _sums(self, centers: Centers, outputs: dict[str, Array]) -> NDArray[np.float64]:
         outputs = {"memberships": self.kernels.zeros((len(centers), len(self))), **outputs}
-        objective = self.sweep_costs(self.distances(centers), **outputs).objective
+        objective = self.iterate_costs(self.distances(centers), **outputs).objective
         # The floor keeps slow denormal numbers out of the power.
         pull = np.maximum(outputs["memberships"], 1e-20 ** (1 / self.m)) ** np.float32(self.m)
         pull = pull * self.amounts

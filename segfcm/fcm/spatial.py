@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.fcm.samples import Centers, Samples, Sweep
+from segfcm.fcm.samples import Centers, Iteration, Samples
 from segfcm.grid import Grid, box_offsets
 from segfcm.kernels import Array, backend, beside, to_host
 from segfcm.kernels.cpu.median import median_filter
@@ -123,7 +123,7 @@ class NeighbourProblem:
     def _mask(self) -> Array:
         return beside(self._sums, self.grid.mask)
 
-    def sweep(self, centers: Centers) -> Sweep:
+    def iterate(self, centers: Centers) -> Iteration:
         raise NotImplementedError
 
     def memberships(self) -> Array:
@@ -145,24 +145,24 @@ class Flicm(NeighbourProblem):
     def _stencil(self) -> NDArray[np.float64]:
         return 1 / (1 + neighbour_distances(self.grid))
 
-    def sweep(self, centers: Centers) -> Sweep:
+    def iterate(self, centers: Centers) -> Iteration:
         data, mask, m = self.samples.data, self.samples.mask, self.samples.m
         self.kernels.dissent_maps(data, centers, self._latest, mask, m, self._terms)
         penalty = self._summed(self._terms, self._stencil)
-        return replace(self.samples, penalty=penalty).sweep(centers, memberships=self._latest)
+        return replace(self.samples, penalty=penalty).iterate(centers, memberships=self._latest)
 
 
 class Sfcm(NeighbourProblem):
     """sFCM with p = q = 1 (Chuang 2006): memberships are scaled by their own window sum."""
 
-    def sweep(self, centers: Centers) -> Sweep:
-        self.samples.sweep(centers, memberships=self._terms)
+    def iterate(self, centers: Centers) -> Iteration:
+        self.samples.iterate(centers, memberships=self._terms)
         window = neighbours(self.grid)
         window[1, 1, 1] = 1
         prior = self._summed(self._terms, window)
         if self.samples.prior is not None:
             prior = beside(prior, to_host(prior) * to_host(self.samples.prior))
-        return replace(self.samples, prior=prior).sweep(centers, memberships=self._latest)
+        return replace(self.samples, prior=prior).iterate(centers, memberships=self._latest)
 
 
 class Rfcm(NeighbourProblem):
@@ -177,17 +177,17 @@ class Rfcm(NeighbourProblem):
         self._halves = [replace(samples, mask=part).memberships(centers) for part in self._colours]
         self._coupling = (strength * grid.nearness).astype(np.float32)
 
-    def sweep(self, centers: Centers) -> Sweep:
+    def iterate(self, centers: Centers) -> Iteration:
         done, shape = [], (len(centers), *self.grid.mask.shape)
         for colour, own, other in zip(self._colours, self._halves, self._halves[::-1], strict=True):
             rivals = other.reshape(shape), self._coupling, self.samples.m
             self.kernels.rival_sums(*rivals, self._sums.reshape(shape))
             half = replace(self.samples, penalty=self._sums, mask=colour)
-            done.append(half.sweep(centers, memberships=own))
+            done.append(half.iterate(centers, memberships=own))
         mass = done[0].mass + done[1].mass
         moments = sum(half.centers * half.mass[:, None] for half in done)
         objective = done[0].objective + done[1].objective
-        return Sweep(moments / np.maximum(mass, 1e-300)[:, None], mass, objective)
+        return Iteration(moments / np.maximum(mass, 1e-300)[:, None], mass, objective)
 
     def memberships(self) -> Array:
         return beside(self._sums, to_host(self._halves[0]) + to_host(self._halves[1]))

@@ -39,11 +39,11 @@ def feature_block(name: str, stack: Stack, grid: Grid, colour: bool, settings: S
             raise InputError(f"{name} features need a colour image; use --features intensity")
         return _COLOUR_BLOCKS[name](stack).astype(np.float32, copy=False)
     sampling = TextureSampling(grid, settings.texture_scale)
-    measured = cell_block(name, stack, sampling, colour, settings)
+    measured = pooled_block(name, stack, sampling, colour, settings)
     return sampling.at_voxels(measured, settings.texture_window)
 
 
-def cell_block(
+def pooled_block(
     name: str, stack: Stack, sampling: TextureSampling, colour: bool, settings: Settings
 ) -> Stack:
     """`feature_block` with one value a cell. The texture of a colour image is that of its luma."""
@@ -56,7 +56,7 @@ def cell_block(
         channels = np.einsum("c,c...->...", _LUMA, stack)[None] if colour else stack
         return sampling.measure(textures[name], channels)
     block = feature_block(name, stack, sampling.grid, colour, settings)
-    return np.stack([sampling.cells.mean(feature) for feature in block])
+    return np.stack([sampling.pooling.mean(feature) for feature in block])
 
 
 def projected_features(

@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.grid import FACES, Grid
-from segfcm.kernels.cpu.stencils import Floats, LocalMean
+from segfcm.ndimage.filters import LocalMean
+from segfcm.ndimage.types import Floats
 
-_SWEEPS = 6
+_ITERATIONS = 6
 _DEGREES_OF_FREEDOM = 10
 _NATS_A_BORDER_FACE, _NATS_A_TEXTURE = 3, 0.05
 
@@ -27,8 +28,8 @@ def redraw_borders(
     evidence = _log_likelihood(memberships, features, grid)
     if prior is not None:
         evidence += np.log(prior.reshape(evidence.shape) + np.float32(1e-30))
-    around = LocalMean(grid, 0.8 * window)
-    for _ in range(_SWEEPS):
+    around = LocalMean(grid.mask, 0.8 * window, grid.steps)
+    for _ in range(_ITERATIONS):
         odds = evidence + np.float32(strength) * np.stack([around(one) for one in memberships])
         odds -= odds.max(axis=0)
         memberships = np.exp(odds, out=odds)

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segfcm.features.cells import Cells, directions
+from segfcm.features.pooling import PoolingBlocks, directions
 from segfcm.features.texture import energy_features
-from segfcm.kernels.cpu.stencils import Floats, LocalMean
+from segfcm.ndimage.filters import LocalMean
+from segfcm.ndimage.types import Floats
 
 _SIGMAS = (0, 1, 2)
 """In voxels. Differences are taken as far apart, and at least one voxel."""
@@ -34,12 +35,14 @@ def filter_bank_features(
     return energy_features(derivative_energies, image, window, scale, mask, spacing, channel_axis)
 
 
-def derivative_energies(volume: Floats, cells: Cells) -> Iterator[Floats]:
+def derivative_energies(volume: Floats, pooling: PoolingBlocks) -> Iterator[Floats]:
     """See `Measure`."""
-    grid = cells.fine
+    grid = pooling.fine
     for sigma in _SIGMAS:
-        smooth = cells.with_gaps(LocalMean(grid, sigma * grid.finest)(volume) if sigma else volume)
+        smooth = pooling.with_gaps(
+            LocalMean(grid.mask, sigma * grid.finest, grid.steps)(volume) if sigma else volume
+        )
         for step in directions(grid, max(sigma, 1)):
             if not step.all():  # A cube's corners cost a third more and add little.
-                yield cells.log_energy(smooth, np.outer([-1, 1], step), np.array([-1, 1]))
-                yield cells.log_energy(smooth, np.outer([-1, 0, 1], step), np.array([1, -2, 1]))
+                yield pooling.log_energy(smooth, np.outer([-1, 1], step), np.array([-1, 1]))
+                yield pooling.log_energy(smooth, np.outer([-1, 0, 1], step), np.array([1, -2, 1]))

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from segfcm.errors import InputError
-from segfcm.features.cells import Cells, directions, textured_axes, voxels_in
+from segfcm.features.pooling import PoolingBlocks, directions, textured_axes, voxels_in
 from segfcm.features.texture import like_image, value_range
 from segfcm.grid import Grid, as_stack
 from segfcm.jit import kernel, scalar
-from segfcm.kernels.cpu.stencils import Floats
+from segfcm.ndimage.types import Floats
 
 Levels = NDArray[np.int32]
 Index = NDArray[np.intp]
@@ -58,7 +58,7 @@ def glcm_features(
     if limits is not None and not limits[0] < limits[1]:
         raise InputError(f"limits must ascend, got {limits}")
     stack, grid = as_stack(image, mask, spacing, channel_axis)
-    voxels, steps = Cells(grid, np.ones(3, np.intp)), directions(grid, distance)
+    voxels, steps = PoolingBlocks(grid, np.ones(3, np.intp)), directions(grid, distance)
     if not len(steps):
         raise InputError("a single voxel has no texture; give a larger image")
     groups = steps[:, None] if directional else steps[None]
@@ -75,17 +75,17 @@ def glcm_features(
     return like_image(out.reshape(-1, *grid.mask.shape), image, channel_axis)
 
 
-def cooccurrence(volume: Floats, cells: Cells, levels: int) -> Iterator[Floats]:
+def cooccurrence(volume: Floats, pooling: PoolingBlocks, levels: int) -> Iterator[Floats]:
     """See `Measure`. Skewed properties are transformed so that all textures vary about as much."""
-    grey = _quantised(volume, cells.fine, levels, 0, 1)
+    grey = _quantised(volume, pooling.fine, levels, 0, 1)
     for distance in _DISTANCES:
-        for step in directions(cells.fine, distance):
-            sums = np.zeros((5, *cells.shape), f32)
-            share = _add_properties(grey, levels, step, distance, cells, sums)
+        for step in directions(pooling.fine, distance):
+            sums = np.zeros((5, *pooling.shape), f32)
+            share = _add_properties(grey, levels, step, distance, pooling, sums)
             contrast, homogeneity, energy, entropy, correlation = sums
             even = np.log(contrast + 0.1), homogeneity, np.log(energy + 0.01), entropy
             for values in (*even, np.arctanh(0.98 * correlation)):
-                yield cells.filled(values, share)
+                yield pooling.filled(values, share)
 
 
 def _quantised(volume: Floats, grid: Grid, levels: int, low: float, high: float) -> Levels:
@@ -95,32 +95,32 @@ def _quantised(volume: Floats, grid: Grid, levels: int, low: float, high: float)
 
 
 def _add_properties(
-    grey: Levels, levels: int, step: Index, radius: int, cells: Cells, sums: Floats
+    grey: Levels, levels: int, step: Index, radius: int, pooling: PoolingBlocks, sums: Floats
 ) -> Floats:
-    """Add the properties of each cell and `radius` around it to `sums`, (5, *cells.shape).
+    """Add the properties of each cell and `radius` around it to `sums`, (5, *pooling.shape).
 
     Return the share of each window's pairs that lie inside the mask.
     """
-    reach = voxels_in(cells.fine, radius * cells.fine.finest) * textured_axes(cells.fine)
+    reach = voxels_in(pooling.fine, radius * pooling.fine.finest) * textured_axes(pooling.fine)
     # Where the first voxel of a pair may lie, from the cell's corner.
-    first, last = np.maximum(-step, 0) - reach, cells.size + reach - np.maximum(step, 0)
+    first, last = np.maximum(-step, 0) - reach, pooling.size + reach - np.maximum(step, 0)
     extent, width = np.minimum(last - first, grey.shape), grey.shape[2]
     most = int(extent.prod())
     rises, logs = _rises(most), np.log(2 * np.arange(most + 1).clip(1))
     empty = np.append(np.eye(levels, dtype=np.uint32), np.uint32(2)) * np.uint32(most + 1)
     # The pairs of a row of windows are numbered from the first one that lies inside the image.
-    corners = np.arange(cells.shape[2] + 1) * cells.size[2] - max(-step[2], 0)
+    corners = np.arange(pooling.shape[2] + 1) * pooling.size[2] - max(-step[2], 0)
     spans = (corners[:, None] + [first[2], last[2]]).clip(0, max(width - abs(step[2]), 0))
     spans[-1] = spans[-2, 1]  # One step past the last cell, the window is empty again.
-    windows = (step, first, last, cells.size, spans.astype(np.uintp))
-    pairs = np.empty(cells.shape, f32)
+    windows = (step, first, last, pooling.size, spans.astype(np.uintp))
+    pairs = np.empty(pooling.shape, f32)
 
     def work(start: int, stop: int) -> None:
         codes = np.empty((extent[0] * extent[1], width), np.uint32)
         scratch = (empty.copy(), codes, np.empty((5, width)), np.empty((6, len(spans)), f32))
         _slide_rows(grey, levels, *windows, rises, logs, start, stop, *scratch, sums, pairs)
 
-    cells.map_rows(work)
+    pooling.map_rows(work)
     return pairs / f32(most)
 
 

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from segfcm.errors import InputError
-from segfcm.features.cells import voxels_in
+from segfcm.features.pooling import voxels_in
 from segfcm.features.texture import like_image
 from segfcm.grid import Grid, as_stack
-from segfcm.kernels.cpu.stencils import Floats
+from segfcm.ndimage.types import Floats
 from segfcm.parallel import map_ranges
 from segfcm.partition import Projection
 

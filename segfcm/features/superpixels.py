@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from segfcm.errors import InputError
-from segfcm.features.cells import Cells
 from segfcm.features.colour import lab_block, unit_colours
+from segfcm.features.pooling import PoolingBlocks
 from segfcm.features.scaling import pca_features
 from segfcm.features.slic import slic
 from segfcm.features.upsampling import follow_edges
 from segfcm.grid import Grid, as_stack
 from segfcm.kernels.cpu import strongest
-from segfcm.kernels.cpu.stencils import LocalMean
+from segfcm.ndimage.filters import LocalMean
 
 Stack = NDArray[np.float32]
 Labels = NDArray[np.int32]
@@ -66,10 +66,10 @@ class Canvas:
     def __init__(self, stack: Stack, grid: Grid, colour: bool, superpixels: int) -> None:
         wanted = max(_LEAST_CELLS, _CELLS_A_SUPERPIXEL * superpixels)
         self.side = max(round((grid.mask.size / wanted) ** 0.5), 1)
-        self.cells = Cells(grid, np.array([1, self.side, self.side]))
-        self.full, self.colour, self.grid = stack, colour, self.cells.grid
+        self.pooling = PoolingBlocks(grid, np.array([1, self.side, self.side]))
+        self.full, self.colour, self.grid = stack, colour, self.pooling.grid
         self.mask = self.grid.mask[0]
-        self.values = stack if self.side == 1 else np.stack([self.cells.mean(c) for c in stack])
+        self.values = stack if self.side == 1 else np.stack([self.pooling.mean(c) for c in stack])
 
     @cached_property
     def sharp(self) -> Stack:
@@ -85,7 +85,7 @@ class Canvas:
     @cached_property
     def soft(self) -> Stack:
         """`sharp` after a Gaussian of one cell."""
-        blurred = LocalMean(Grid(self.grid.mask), 1)
+        blurred = LocalMean(self.grid.mask, 1)
         return np.stack([blurred(channel) for channel in self.sharp])
 
 
@@ -137,10 +137,10 @@ class Superpixels:
         if all((labels == k).any() for k in np.unique(strongest(memberships))):
             return full
         # A cluster of thin slivers was lost to its neighbours.
-        mask = self.canvas.cells.fine.mask[0]
-        cells = self.labels[np.ix_(*(np.arange(length) // side for length in mask.shape))]
+        mask = self.canvas.pooling.fine.mask[0]
+        coarse = self.labels[np.ix_(*(np.arange(length) // side for length in mask.shape))]
         del full
-        return paint(memberships, np.where(mask, cells, -1))
+        return paint(memberships, np.where(mask, coarse, -1))
 
     def at_pixels(self) -> Labels:
         """The superpixel of each pixel of the full image; -1 outside the mask."""
@@ -151,7 +151,7 @@ class Superpixels:
 
     def _followed(self, values: Stack, blend: bool) -> Stack:
         canvas = self.canvas
-        image, mask = canvas.full[:, 0], canvas.cells.fine.mask[0]
+        image, mask = canvas.full[:, 0], canvas.pooling.fine.mask[0]
         colours = self.mean(canvas.values)
         return follow_edges(values, self.labels, colours, canvas.side, image, mask, blend)[:, None]
 
@@ -161,7 +161,7 @@ def paint(values: Stack, labels: NDArray[np.integer]) -> Stack:
     return np.pad(values, [(0, 0), (0, 1)]).take(labels[None], axis=1)
 
 
-def inks(stack: Stack, grid: Grid) -> tuple[Stack, NDArray[np.int8]] | None:
+def find_palette(stack: Stack, grid: Grid) -> tuple[Stack, NDArray[np.int8]] | None:
     """For a drawing, its few flat colours, (channel, inks), and a (y, x) map of them.
 
     None for any other image. Superpixels would swallow a drawing's thin lines.

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from segfcm.errors import InputError
-from segfcm.features.cells import Cells, textured_axes
+from segfcm.features.pooling import PoolingBlocks, textured_axes
 from segfcm.grid import Grid, as_stack
-from segfcm.kernels.cpu.stencils import Floats, LocalMean
+from segfcm.ndimage.filters import LocalMean
+from segfcm.ndimage.types import Floats
 
-Measure = Callable[[Floats, Cells], Iterator[Floats]]
+Measure = Callable[[Floats, PoolingBlocks], Iterator[Floats]]
 """From one (z, y, x) channel of about unit range, yield each feature with one value a cell."""
 
 
@@ -29,9 +30,9 @@ class TextureSampling:
             raise InputError("a single voxel has no texture; give a larger image")
 
     @cached_property
-    def cells(self) -> Cells:
+    def pooling(self) -> PoolingBlocks:
         """The cells, counted in the image's own voxels."""
-        return Cells(self.grid, self._details.size * self._detail_cells.size)
+        return PoolingBlocks(self.grid, self._details.size * self._detail_cells.size)
 
     @cached_property
     def cell_width(self) -> float:
@@ -39,25 +40,25 @@ class TextureSampling:
         return self._details.grid.finest * (2 if textured_axes(self.grid).all() else 4)
 
     def measure(self, measure: Measure, stack: Floats) -> Floats:
-        """The features of every channel in turn, (features, *cells.shape)."""
+        """The features of every channel in turn, (features, *pooling.shape)."""
         coarser = (self._details.size > 1).any()
         channels = map(self._details.mean, stack) if coarser else stack
         return np.stack([each for one in channels for each in measure(one, self._detail_cells)])
 
     def at_voxels(self, features: Floats, window: float | None) -> Floats:
         """Average `features` by a Gaussian of sigma `window`, and bring them to every voxel."""
-        mean = LocalMean(self.cells.grid, window or self.cell_width)
+        mean = LocalMean(self.pooling.grid.mask, window or self.cell_width, self.pooling.grid.steps)
         for feature in features:
             feature[:] = mean(feature)
-        return self.cells.enlarge(features)
+        return self.pooling.enlarge(features)
 
     @cached_property
-    def _details(self) -> Cells:
-        return Cells.of(self.grid, self.scale or self.grid.finest)
+    def _details(self) -> PoolingBlocks:
+        return PoolingBlocks.of(self.grid, self.scale or self.grid.finest)
 
     @cached_property
-    def _detail_cells(self) -> Cells:
-        return Cells.of(self._details.grid, self.cell_width)
+    def _detail_cells(self) -> PoolingBlocks:
+        return PoolingBlocks.of(self._details.grid, self.cell_width)
 
 
 def energy_features(
@@ -78,7 +79,7 @@ def energy_features(
     sampling = TextureSampling(grid, scale)
     features = sampling.measure(measure, stack)
     for channel, span in zip(np.split(features, len(stack)), spans, strict=True):
-        channel += 2 * np.log(span) * sampling.cells.grid.mask
+        channel += 2 * np.log(span) * sampling.pooling.grid.mask
     return like_image(sampling.at_voxels(features, window), image, channel_axis)
 
 

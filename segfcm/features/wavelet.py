@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segfcm.features.cells import Cells, textured_axes, voxels_in
+from segfcm.features.pooling import PoolingBlocks, textured_axes, voxels_in
 from segfcm.features.texture import energy_features
-from segfcm.kernels.cpu.stencils import Floats, correlate
+from segfcm.ndimage.filters import correlate
+from segfcm.ndimage.types import Floats
 
 _LEVELS = 3
 
@@ -33,18 +34,18 @@ def wavelet_features(
     return energy_features(wavelet_energies, image, window, scale, mask, spacing, channel_axis)
 
 
-def wavelet_energies(volume: Floats, cells: Cells) -> Iterator[Floats]:
+def wavelet_energies(volume: Floats, pooling: PoolingBlocks) -> Iterator[Floats]:
     """See `Measure`."""
-    grid = cells.fine
+    grid = pooling.fine
     corners = np.argwhere(np.ones(textured_axes(grid) + 1))
     bands = ((-1.0) ** (corners @ corners.T) / len(corners)).astype(np.float32)
     inside = grid.mask.astype(np.float32)
     for level in range(_LEVELS):
         lag = voxels_in(grid, 2**level * grid.finest) * corners[-1]
         offsets = corners * lag - lag // 2
-        detailed = cells.with_gaps(volume)
+        detailed = pooling.with_gaps(volume)
         for band in bands[1:]:
-            yield cells.log_energy(detailed, offsets, band)
+            yield pooling.log_energy(detailed, offsets, band)
         if level + 1 < _LEVELS:
             total, cover = (correlate(each, offsets, bands[0]) for each in (volume, inside))
             volume = total * inside / np.maximum(cover, np.float32(1e-6), out=cover)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from segfcm.config import Settings
 from segfcm.errors import InputError
-from segfcm.fcm.samples import Centers, Samples, Sweep
+from segfcm.fcm.samples import Centers, Iteration, Samples
 from segfcm.fcm.solver import converge
 from segfcm.image import Image
 from segfcm.partition import Calibration, Model
@@ -97,7 +97,7 @@ class _FixedRatios:
         along = mass @ ((centers - self.zero) * self.rays)
         return np.maximum(along / np.maximum(mass @ self.rays**2, 1e-300), 1e-9)
 
-    def sweep(self, centers: Centers) -> Sweep:
-        moved, mass, objective = self.samples.sweep(centers)
+    def iterate(self, centers: Centers) -> Iteration:
+        moved, mass, objective = self.samples.iterate(centers)
         moved = self.zero + self.factor(moved, mass) * self.rays
-        return Sweep(moved, np.ones_like(mass), objective)  # An empty cluster moves along.
+        return Iteration(moved, np.ones_like(mass), objective)  # An empty cluster moves along.

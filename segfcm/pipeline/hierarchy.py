@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from segfcm.fcm.hierarchy import FuzzyEquivalence
 from segfcm.features.superpixels import tile_array
+from segfcm.fuzzy.equivalence import FuzzyEquivalence
 from segfcm.pipeline.pieces import region_graph
 
 

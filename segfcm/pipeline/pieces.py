@@ -13,8 +13,8 @@ from segfcm.errors import InputError
 from segfcm.fcm.seeding import TooFewValuesError
 from segfcm.features import scaling
 from segfcm.features.blocks import feature_block, fit_projection
-from segfcm.features.cues import measure_cues
-from segfcm.features.superpixels import Canvas, Superpixels, inks, paint
+from segfcm.features.descriptors import describe_regions
+from segfcm.features.superpixels import Canvas, Superpixels, find_palette, paint
 from segfcm.grid import Grid
 from segfcm.kernels import to_host
 from segfcm.partition import Projection
@@ -53,7 +53,7 @@ def cut(
     stack, names = to_host(scene.values), set(settings.features)
     if not scene.colour:
         settings = _without_lab(settings)
-    if drawing := inks(stack, scene.grid):
+    if drawing := find_palette(stack, scene.grid):
         if drawing[0].shape[1] == 1 and projection is None:
             raise TooFewValuesError(1, 2)
         if seeds is None and names & _COLOURS and names <= _PLAIN:
@@ -69,7 +69,7 @@ def cut(
     features, projection = _projected(
         blocks, layout, len(stack), scene.colour, settings, projection
     )
-    said = features[:0] if names <= _PLAIN else features  # The cues already hold the colour.
+    said = features[:0] if names <= _PLAIN else features  # The descriptors already hold the colour.
     graph = region_graph(tiles, said, marks, settings.spatial_strength)
     values = tiles.mean(tiles.canvas.values)
     return Pieces(graph.areas, values, features, projection, marks, graph, tiles.enlarge)
@@ -78,13 +78,20 @@ def cut(
 def region_graph(
     tiles: Superpixels, features: Floats, seeds: NDArray[np.intp], strength: float | None
 ) -> RegionGraph:
-    """Merge superpixels by their cues and by `features`, (n, superpixels), if n is not 0."""
-    cues = measure_cues(tiles)
+    """Merge superpixels by their descriptors and by `features`, (n, superpixels), if n is not 0."""
+    descriptors = describe_regions(tiles)
     if len(features):
-        steps = np.square(np.diff(features[:, cues.pairs])).sum(axis=(0, 2))
-        cues = cues._replace(contrasts=cues.contrasts + 0.3 * np.log(steps + 0.02))
-    tree, strength = merge_regions(*cues, features.T, seeds), 1 if strength is None else strength
-    return RegionGraph(cues.areas, tiles.colours, cues.pairs, cues.lengths, tree, strength)
+        steps = np.square(np.diff(features[:, descriptors.pairs])).sum(axis=(0, 2))
+        descriptors = descriptors._replace(
+            contrasts=descriptors.contrasts + 0.3 * np.log(steps + 0.02)
+        )
+    tree, strength = (
+        merge_regions(*descriptors, features.T, seeds),
+        1 if strength is None else strength,
+    )
+    return RegionGraph(
+        descriptors.areas, tiles.colours, descriptors.pairs, descriptors.lengths, tree, strength
+    )
 
 
 def _without_lab(settings: Settings) -> Settings:

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from segfcm.config import Settings, request
 from segfcm.errors import SettingsError
-from segfcm.grid import thin
 from segfcm.image import Image
 from segfcm.kernels import backend, to_host
+from segfcm.ndimage.subsampling import subsample
 from segfcm.parallel import map_ranges
 from segfcm.partition import Model, Partition, Record
 from segfcm.pipeline.gain import at_gain, has_gain
@@ -98,7 +98,7 @@ def _input_centers(
     """The centres in the input's units: as fitted if the features are those, else by weighting."""
     if settings.plain_intensity and settings.metric != "cosine":
         return scene.in_input_units(model.centers / np.diag(model.projection.matrix))
-    index = thin(scene.grid.sample, 20_000)
+    index = subsample(scene.grid.sample, 20_000)
     weights = backend(memberships).take(memberships, index).astype(float) ** settings.m + 1e-30
     sums = np.einsum("kn,cn->kc", weights, scene.at(index))
     return scene.in_input_units(sums / weights.sum(axis=1, keepdims=True))

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from segfcm.config import Settings
 from segfcm.errors import InputError
 from segfcm.fcm.seeding import TooFewValuesError
-from segfcm.grid import Grid, bounding_box, thin
+from segfcm.grid import Grid
 from segfcm.image import Image
 from segfcm.kernels import Array, backend, beside, on_device, to_host
+from segfcm.ndimage.boxes import bounding_box
+from segfcm.ndimage.subsampling import subsample
 from segfcm.parallel import map_ranges
 from segfcm.partition import Calibration
 from segfcm.pipeline.calibration import measure, scaled, scaled_limits
@@ -119,7 +121,7 @@ def _calibrated(
             f"the model was fitted on {len(given.scale)} channels, but this has {len(channels)}"
         )
     mask, warnings = choose_mask(image, channels, guidance.mask, settings)
-    box = bounding_box(_as_volume(mask)) or ()
+    box = bounding_box(_as_volume(mask))
     steps = (1.0, *image.geometry.steps(image.ndim))[-3:]
     grid = Grid(np.ascontiguousarray(_as_volume(mask)[box]), steps)
     volumes = [_as_volume(channel)[box] for channel in channels]
@@ -145,7 +147,7 @@ def _require_distinct_values(scene: Scene, settings: Settings) -> None:
     """Filters invent values between those of the input, and clusters of those mean nothing."""
     asked = 2 if settings.clusters == "auto" else settings.clusters
     needed = asked if set(settings.features) <= {"intensity", "rgb", "hsv", "lab"} else 2
-    for index in (thin(scene.grid.sample, 2000), None):
+    for index in (subsample(scene.grid.sample, 2000), None):
         values = scene.at(np.flatnonzero(scene.grid.mask) if index is None else index)
         distinct = 0
         while distinct < needed and values.size:

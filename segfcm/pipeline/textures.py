@@ -11,12 +11,12 @@ from segfcm.fcm import fitting
 from segfcm.fcm.seeding import TooFewValuesError
 from segfcm.fcm.solver import Fit
 from segfcm.features import scaling
-from segfcm.features.blocks import cell_block, fit_projection
+from segfcm.features.blocks import fit_projection, pooled_block
 from segfcm.features.borders import description_length, redraw_borders
-from segfcm.features.cells import textured_axes
+from segfcm.features.pooling import textured_axes
 from segfcm.features.texture import TextureSampling
 from segfcm.kernels import Array, beside, to_host
-from segfcm.kernels.cpu.stencils import LocalMean
+from segfcm.ndimage.filters import LocalMean
 from segfcm.partition import Calibration, Model, Projection, Record
 from segfcm.pipeline.guidance import Guidance
 from segfcm.pipeline.knowledge import clusters_described
@@ -52,13 +52,14 @@ class TextureRoute(VoxelRoute):
         stage("Measuring texture")
         self.whole, self.asked = scene, settings
         sampling, stack = TextureSampling(scene.grid, settings.texture_scale), to_host(scene.values)
-        self.cells, grid = sampling.cells, sampling.cells.grid
+        self.pooling, grid = sampling.pooling, sampling.pooling.grid
         usual = _VOLUME_WINDOW if textured_axes(scene.grid).all() else _PLANE_WINDOW
         widest = max(max(grid.mask.shape) / _FEWEST_WINDOWS, 1)
         self.window = settings.texture_window or min(usual, widest) * grid.finest
-        widened = LocalMean(grid, self.window)
+        widened = LocalMean(grid.mask, self.window, grid.steps)
         blocks = [
-            cell_block(name, stack, sampling, scene.colour, settings) for name in settings.features
+            pooled_block(name, stack, sampling, scene.colour, settings)
+            for name in settings.features
         ]
         self.whitening = projection or fit_projection(
             blocks, grid, settings, len(stack), scene.colour, self.window, widened
@@ -69,7 +70,9 @@ class TextureRoute(VoxelRoute):
         self.seeds = None
         if guidance.seeds is not None:
             self.seeds = scene.crop(guidance.seeds) * scene.grid.mask
-        priors = (self.cells.mean(np.nan_to_num(scene.crop(p), posinf=0)) for p in guidance.priors)
+        priors = (
+            self.pooling.mean(np.nan_to_num(scene.crop(p), posinf=0)) for p in guidance.priors
+        )
         super().__init__(
             Scene(wide, grid, False, as_is, (slice(None),) * 3, grid.mask.shape),
             settings.model_copy(update=_SERVED),
@@ -99,7 +102,7 @@ class TextureRoute(VoxelRoute):
             stage("Refining")
             prior = self.known.prior
             coarse = redraw_borders(coarse, self.narrow, self.grid, self.window, strength, prior)
-        memberships = self.cells.enlarge(coarse)
+        memberships = self.pooling.enlarge(coarse)
         for label in self._drawn():  # Interpolation between cells must not overrule a seed.
             own = coarse[:, self.guidance.seeds == label].sum(axis=1).argmax()
             memberships[:, self.seeds == label] = np.eye(len(coarse))[own, :, None]
@@ -124,7 +127,7 @@ class TextureRoute(VoxelRoute):
         """Sort by brightness, which no feature need hold, by lending the centres their rank."""
         index, count = self.grid.sample, len(model.centers)
         labels = self._labels(Fit(model.centers, norms=model.norms))[index]
-        channels = (self.cells.mean(each).take(index) for each in to_host(self.whole.values))
+        channels = (self.pooling.mean(each).take(index) for each in to_host(self.whole.values))
         sums = np.array([np.bincount(labels, channel, count) for channel in channels])
         means = (sums / np.maximum(np.bincount(labels, minlength=count), 1)).T
         rank = np.argsort(label_order(means, self.whole.colour))
@@ -140,7 +143,7 @@ class TextureRoute(VoxelRoute):
             return None
         if not (drawn := self._drawn()):
             raise InputError("no seed lies inside the mask; draw seeds on the subject")
-        shares = np.array([self.cells.mean(self.seeds == label) for label in drawn])
+        shares = np.array([self.pooling.mean(self.seeds == label) for label in drawn])
         seeds = np.take(drawn, shares.argmax(axis=0)) * shares.any(axis=0)
         if len(np.setdiff1d(drawn, seeds)):
             raise InputError(

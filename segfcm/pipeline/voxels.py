@@ -11,8 +11,8 @@ from segfcm.fcm import fitting, spatial
 from segfcm.fcm.samples import Samples
 from segfcm.fcm.seeding import TooFewValuesError
 from segfcm.fcm.solver import Fit, converge
-from segfcm.grid import thin
 from segfcm.kernels import Array, beside, to_host
+from segfcm.ndimage.subsampling import subsample
 from segfcm.partition import Model, Projection, Record
 from segfcm.pipeline import knowledge, strength
 from segfcm.pipeline.guidance import Guidance
@@ -25,7 +25,7 @@ from segfcm.progress import stage
 from segfcm.refine.mrf import potts_mean_field
 
 _HISTOGRAM_BINS = 4096
-_SETTLING_SWEEPS = 10
+_SETTLING_ITERATIONS = 10
 _FLAT_SAMPLES = 50_000
 _STEEP = 25  # Median gradients: a clear border. Less would also hide thin tissues.
 _LEAST_NOISE = 0.02  # Of the range: tissue itself varies, however clean the scan.
@@ -55,7 +55,7 @@ class VoxelRoute:
     def sample(self, *, counting: bool = False) -> Samples:
         index, clipped = self.grid.sample, self.scene.clipped()
         if counting or self.settings.flat_centers:  # Flat voxels vary less, so fewer will do.
-            index, clipped = thin(index, _FLAT_SAMPLES), thin(clipped, _FLAT_SAMPLES)
+            index, clipped = subsample(index, _FLAT_SAMPLES), subsample(clipped, _FLAT_SAMPLES)
         weights = np.where(clipped, np.float32(1e-9), np.float32(1))
         if self.settings.flat_centers:
             weights *= flatness(self.features, self.grid, index)
@@ -110,8 +110,8 @@ class VoxelRoute:
             given = model.spatial_strength
             self._add_neighbours(self._spatial_strength(model.centers) if given is None else given)
         if problem := self._neighbour_problem(model.centers):
-            for _ in range(_SETTLING_SWEEPS):
-                problem.sweep(model.centers)
+            for _ in range(_SETTLING_ITERATIONS):
+                problem.iterate(model.centers)
             flat = problem.memberships()
         else:
             fitted = Fit(model.centers, norms=model.norms)
@@ -131,7 +131,10 @@ class VoxelRoute:
             self.settings.for_brain and self.settings.plain_intensity and centers.shape == (3, 1)
         ):
             return {}
-        values, units = self.scene.at(thin(self.grid.sample, 30_000)), self.scene.in_input_units
+        values, units = (
+            self.scene.at(subsample(self.grid.sample, 30_000)),
+            self.scene.in_input_units,
+        )
         return csf_anchor(units(centers[:, 0]), units(values[0]))
 
     def _learn(self, clusters: int) -> None:

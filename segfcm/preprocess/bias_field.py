@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from segfcm.fcm import fitting
 from segfcm.fcm.samples import Centers, Samples
 from segfcm.fcm.seeding import TooFewValuesError
-from segfcm.grid import Grid, as_stack, from_stack, thin
+from segfcm.grid import Grid, as_stack, from_stack
+from segfcm.ndimage.subsampling import subsample
 from segfcm.parallel import map_ranges
 from segfcm.preprocess.denoise import non_local_means
 from segfcm.preprocess.flatness import flatness
@@ -81,7 +82,7 @@ def _axis_bases(shape: tuple[int, ...]) -> list[NDArray[np.float32]]:
 
 def fit_bias_field(stack: Stack, grid: Grid, clusters: int) -> BiasField:
     """Fit the field of denoised (channel, z, y, x) values of about unit scale."""
-    index = thin(grid.sample, _SAMPLES)
+    index = subsample(grid.sample, _SAMPLES)
     flat = flatness(stack, grid, index)
     flattest = flat >= np.median(flat)
     index, flat = index[flattest], flat[flattest]
@@ -112,7 +113,7 @@ def fit_bias_field(stack: Stack, grid: Grid, clusters: int) -> BiasField:
     labels = np.zeros(len(index), np.int32)
     for _ in range(_ROUNDS):
         samples = corrected_by(fields)
-        centers = samples.sweep(samples.sweep(centers).centers, labels=labels).centers
+        centers = samples.iterate(samples.iterate(centers).centers, labels=labels).centers
         evidence = [
             _Evidence(basis, corrected, flat, labels, levels, stiffness)
             for corrected, levels in zip(samples.data, centers.T, strict=True)

@@ -6,20 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.preprocess.coarse import blur, on_plane_or_volume, usable
-from segfcm.preprocess.flood import flood
+from segfcm.ndimage.boxes import border, bounding_box
+from segfcm.ndimage.components import Components, fill_holes
+from segfcm.ndimage.filters import blur
+from segfcm.ndimage.morphology import dilate, erode, spread
+from segfcm.ndimage.types import Mask, Spacing
+from segfcm.ndimage.watershed import watershed
 from segfcm.preprocess.head import Head, find_head, no_brain
-from segfcm.preprocess.morphology import (
-    Mask,
-    Parts,
-    Spacing,
-    border,
-    bounding_box,
-    dilate,
-    erode,
-    fill_holes,
-    spread,
-)
+from segfcm.preprocess.mask_inputs import on_plane_or_volume, usable
 
 # Hounsfield units. Fluid is near 5, brain 25 to 45 and fresh blood up to 90.
 _AIR, _GAS, _FAT, _BRIGHTEST_BRAIN, _DENSEST_BLOOD, _BONE = -1000, -300, -20, 55, 100, 160
@@ -72,7 +66,7 @@ def _cavity(head: Head) -> Mask:
     fat = hu < 2 * _FAT
     # Foramina join the brain to muscle in a volume; a gap in the skull needs a wider ball still.
     for radius in (max(5, *spacing), 9) if head.whole else (3, 5, 9):
-        parts = Parts(erode(soft, radius, spacing))
+        parts = Components(erode(soft, radius, spacing))
         against_bone = parts.contact(dilate(hu > _BONE, radius + 3, spacing), spacing)
         against_fat = parts.contact(dilate(fat, radius + 2, spacing), spacing)
         sizes = parts.sizes * ((against_bone > 0.65) & (against_fat < 0.15))
@@ -82,7 +76,7 @@ def _cavity(head: Head) -> Mask:
         no_brain()
     core = parts.select(sizes >= 0.02 * sizes.max())
     muscle = dilate(fat, 2.5, spacing) & soft
-    cavity = spread(core, flood(soft.view(np.uint8), core, muscle), 2 * radius + 4, spacing)
+    cavity = spread(core, watershed(soft.view(np.uint8), core, muscle), 2 * radius + 4, spacing)
     return dilate(erode(cavity, 2.8, spacing), 2.8, spacing)
 
 

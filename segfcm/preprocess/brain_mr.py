@@ -9,24 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.preprocess.coarse import Values, blur, local_mean, on_plane_or_volume, usable
-from segfcm.preprocess.flood import flood
+from segfcm.ndimage.boxes import border, bounding_box
+from segfcm.ndimage.components import Components, fill_holes, large_components
+from segfcm.ndimage.filters import blur, wide_mean
+from segfcm.ndimage.morphology import close, dilate, erode, majority, spread
+from segfcm.ndimage.types import Floats, Mask, Spacing
+from segfcm.ndimage.watershed import watershed
 from segfcm.preprocess.foreground import foreground_mask
 from segfcm.preprocess.head import Head, find_head, no_brain
-from segfcm.preprocess.morphology import (
-    Mask,
-    Parts,
-    Spacing,
-    border,
-    bounding_box,
-    close,
-    dilate,
-    erode,
-    fill_holes,
-    large_parts,
-    majority,
-    spread,
-)
+from segfcm.preprocess.mask_inputs import on_plane_or_volume, usable
 from segfcm.preprocess.mr_seed import Seed, find_fat, find_seed, relief
 
 
@@ -39,14 +30,14 @@ class _Contrast:
     darker: float
     brighter: float
 
-    def tissue(self, relative: Values, cut: float) -> Mask:
+    def tissue(self, relative: Floats, cut: float) -> Mask:
         """Where intensity is the brain's; `cut` runs from 0 at dark fluid to 1 at cortex."""
         if self.bright_fluid:
             return (relative > 0.65 * self.darker) & (relative < 1.25 * self.brighter)
         low = self.dark_fluid + cut * (self.darker - self.dark_fluid)
         return (relative > low) & (relative < 1.8)
 
-    def fluid(self, relative: Values, depth: Values) -> Mask:
+    def fluid(self, relative: Floats, depth: Floats) -> Mask:
         """Which of the voxels that are not tissue are fluid, and not bone."""
         if self.bright_fluid:
             return relative > self.brighter
@@ -92,7 +83,7 @@ def brain_mask_mr(
     return np.logical_and(mask, known, out=mask)
 
 
-def _cavity(head: Head, seed: Seed) -> tuple[Mask, Mask, Values, _Contrast]:
+def _cavity(head: Head, seed: Seed) -> tuple[Mask, Mask, Floats, _Contrast]:
     """The inside of the skull, the thick tissue in it, that tissue's level, and its contrast."""
     spacing, core = head.spacing, seed.core
     radius, cut, least = (3, 0.35, 0.05) if head.whole else (2.2, 0.45, 0.014)
@@ -101,7 +92,7 @@ def _cavity(head: Head, seed: Seed) -> tuple[Mask, Mask, Values, _Contrast]:
     for sigma in (16, 12):
         if not core.any():
             no_brain()
-        level = local_mean(head.values, tissue, sigma, spacing)
+        level = wide_mean(head.values, tissue, sigma, spacing)
         relative = head.values / level
         envelope = close(core, 12, spacing)
         cavity = _watershed(head, seed, relative, core, envelope)
@@ -114,7 +105,7 @@ def _cavity(head: Head, seed: Seed) -> tuple[Mask, Mask, Values, _Contrast]:
         contrast = _Contrast(seed.bright_fluid, dark_fluid, darker, brighter)
         alike = contrast.tissue(relative, cut)
         tissue = alike & cavity
-        parts = Parts(erode(tissue, radius, spacing))
+        parts = Components(erode(tissue, radius, spacing))
         likely = (parts.mean(relative) > 0.68) | (parts.mean(dilate(envelope, 5, spacing)) > 0.5)
         if not head.whole:
             # The watershed runs around brain, but straight through muscle that was taken for it.
@@ -127,7 +118,7 @@ def _cavity(head: Head, seed: Seed) -> tuple[Mask, Mask, Values, _Contrast]:
     return cavity, tissue, level, contrast
 
 
-def _watershed(head: Head, seed: Seed, relative: Values, core: Mask, envelope: Mask) -> Mask:
+def _watershed(head: Head, seed: Seed, relative: Floats, core: Mask, envelope: Mask) -> Mask:
     """What lies on the side of `core` of the darkest line between it and the skin or fat."""
     spacing = head.spacing
     outside = (seed.layer < 2) | ~dilate(core, 45, spacing)
@@ -136,7 +127,7 @@ def _watershed(head: Head, seed: Seed, relative: Values, core: Mask, envelope: M
         relative = np.where(relative > 1.5, np.float32(0.4), relative)
     else:
         outside |= find_fat(relative, 1.5, seed.layer, spacing) & ~dilate(envelope, 8, spacing)
-    return flood(relief(relative, spacing), core & ~outside, outside)
+    return watershed(relief(relative, spacing), core & ~outside, outside)
 
 
 def _edge(
@@ -145,7 +136,7 @@ def _edge(
     floor: float,
     cavity: Mask,
     tissue: Mask,
-    level: Values,
+    level: Floats,
     contrast: _Contrast,
 ) -> Mask:
     """The mask on the image's own grid."""
@@ -156,15 +147,15 @@ def _edge(
     # Cortex has thick, bright tissue close by. Dura and venous sinuses, as grey as it is, do not.
     bulk = erode(tissue, 2, spacing)
     if not contrast.bright_fluid:
-        local = head.values / local_mean(head.values, bulk, 8, spacing)
+        local = head.values / wide_mean(head.values, bulk, 8, spacing)
         bulk &= local >= np.quantile(local[bulk], 0.15 if head.whole else 0.03)
-    support = blur(large_parts(bulk, 0.005), 3, spacing) * dilate(cavity, 2.2, spacing)
+    support = blur(large_components(bulk, 0.005), 3, spacing) * dilate(cavity, 2.2, spacing)
     supported = support > 0.09
     envelope = head.envelope(tissue & supported if head.whole else tissue, 12)
     basin = (envelope & cavity) | (erode(cavity, 3.5, spacing) & dilate(envelope, 5, spacing))
 
     def decide(
-        voxels: NDArray[Any], level: Values, support: Values, depth: Values, basin: Values
+        voxels: NDArray[Any], level: Floats, support: Floats, depth: Floats, basin: Floats
     ) -> Mask:
         relative = (blur(voxels, 0.4, head.voxel) - floor) / level
         solid = contrast.tissue(relative, 0.5)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from segfcm.grid import FACES, Grid, as_stack, from_stack, thin
+from segfcm.grid import FACES, Grid, as_stack, from_stack
+from segfcm.ndimage.subsampling import subsample
 
 _FEWEST_FOR_OUTLIERS = 100
 
@@ -33,7 +34,7 @@ def stretch_contrast(
 def usual_range(volume: NDArray[Any], grid: Grid, tail: float = 0.001) -> tuple[float, float]:
     """The values that leave out a share `tail` at each end; the extremes where those are equal."""
     whole = len(grid.sample) == grid.count
-    values = volume[grid.mask if whole else grid.places(thin(grid.sample, 50_000))]
+    values = volume[grid.mask if whole else grid.places(subsample(grid.sample, 50_000))]
     values = np.sort(values.astype(np.result_type(values, np.float32), copy=False))
     cut = max(int(tail * len(values)), int(len(values) >= _FEWEST_FOR_OUTLIERS))
     low, high = values[cut], values[-1 - cut]

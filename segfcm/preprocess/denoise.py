@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from segfcm.grid import Grid, as_stack, box_offsets, from_stack, thin
+from segfcm.grid import Grid, as_stack, box_offsets, from_stack
 from segfcm.kernels import Array, backend, beside
 from segfcm.kernels.cpu.median import median_filter
-from segfcm.kernels.cpu.stencils import LocalMean
+from segfcm.ndimage.filters import LocalMean
+from segfcm.ndimage.subsampling import subsample
 from segfcm.preprocess.noise import measure_noise
 
 Stack = NDArray[np.float32]
@@ -71,13 +72,13 @@ def denoise_nlm(
 
 def gaussian_width(stack: Stack, grid: Grid, noise: NDArray[np.float64], grain: int) -> float:
     """A sigma that reaches one grain where the noise is a quarter of the image's deviation."""
-    deviation = stack.reshape(len(stack), -1)[:, thin(grid.sample, 20_000)].std(axis=1)
+    deviation = stack.reshape(len(stack), -1)[:, subsample(grid.sample, 20_000)].std(axis=1)
     return grid.finest * grain * min(4 * float(noise.sum() / max(deviation.sum(), 1e-30)), 1)
 
 
 def gaussian(stack: Stack, grid: Grid, sigma: float) -> Stack:
     """Gaussian blur of (channel, z, y, x), weighted by the mask so that no edge darkens."""
-    mean = LocalMean(grid, sigma)
+    mean = LocalMean(grid.mask, sigma, grid.steps)
     return mean(stack[0])[None] if len(stack) == 1 else np.stack([*map(mean, stack)])
 
 

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.grid import FACES, Grid, thin
+from segfcm.grid import FACES, Grid
 from segfcm.kernels import Array, backend
+from segfcm.ndimage.subsampling import subsample
 
 
 def flatness(
@@ -17,6 +18,6 @@ def flatness(
     slopes = (steps[:, 0] - steps[:, 1]) * grid.nearness.astype(np.float32)[:, None]
     squared = np.square(slopes).sum(axis=1)
     interior = found[np.tile(grid.fine_axes, 2) == 1].all(axis=0)
-    typical = np.maximum(np.median(thin(squared, 20_000), axis=1, keepdims=True), 1e-6)
+    typical = np.maximum(np.median(subsample(squared, 20_000), axis=1, keepdims=True), 1e-6)
     steepness = (squared / (typical * np.float32(width**2))).mean(axis=0)
     return np.exp(-np.minimum(steepness, 30)) * interior + np.float32(1e-4)

@@ -5,19 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from segfcm.ndimage.boxes import border, faces
+from segfcm.ndimage.components import Components, fill_holes
+from segfcm.ndimage.filters import blur
+from segfcm.ndimage.morphology import dilate, erode, spread
+from segfcm.ndimage.types import Mask, Spacing
 from segfcm.parallel import map_ranges
-from segfcm.preprocess.coarse import blur, on_plane_or_volume, usable
-from segfcm.preprocess.morphology import (
-    Mask,
-    Parts,
-    Spacing,
-    border,
-    dilate,
-    erode,
-    faces,
-    fill_holes,
-    spread,
-)
+from segfcm.preprocess.mask_inputs import on_plane_or_volume, usable
 
 _SURVEY_VOXELS = 1_000_000
 _SLAB_VOXELS = 2_000_000
@@ -102,7 +96,7 @@ def _survey(
     firm = air + 0.3 * (level - air)
     # On CT, what is dim and lies open to the air is a cushion; on MR it may be tissue.
     subject = known & (smooth > firm) if hounsfield else ~dark
-    parts = Parts(subject)
+    parts = Components(subject)
     subject = parts.select(parts.sum(values > firm) > 1)
     surround = _surround(subject, dark, spacing)
     zones = erode(~surround, 1.8, unit).astype(np.uint8)

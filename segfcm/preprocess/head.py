@@ -8,19 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.errors import InputError
+from segfcm.ndimage.boxes import bounding_box, faces
+from segfcm.ndimage.components import fill_holes, large_components
+from segfcm.ndimage.morphology import between, close
+from segfcm.ndimage.resampling import block_sizes, enlarge, shrink
+from segfcm.ndimage.types import Box, Floats, Mask, Spacing
 from segfcm.parallel import map_ranges
-from segfcm.preprocess.coarse import Values, block_sizes, enlarge, shrink
-from segfcm.preprocess.morphology import (
-    Box,
-    Mask,
-    Spacing,
-    between,
-    bounding_box,
-    close,
-    faces,
-    fill_holes,
-    large_parts,
-)
 
 _USUAL_WIDTH = 175.0  # mm, of a head whose voxel size is unknown.
 _BELIEVABLE_WIDTHS = 50.0, 400.0
@@ -38,7 +31,7 @@ def no_brain(reason: str = "") -> NoReturn:
 class Head:
     """A box around the head, in blocks of about 2 mm for a volume and 1 mm for a slice."""
 
-    values: Values
+    values: Floats
     spacing: Spacing
     """Of the blocks, in mm."""
     blocks: tuple[int, ...]
@@ -104,7 +97,9 @@ def find_head(
     """Locate what is brighter than `air` in a finite `array`, with values clipped to `limits`."""
     stride = max(int((array.size / 50_000) ** (1 / array.ndim)), 1)
     strides = [min(stride, max(length // 16, 1)) for length in array.shape]
-    outline = between(large_parts(array[tuple(slice(None, None, n) for n in strides)] > air, 0.05))
+    outline = between(
+        large_components(array[tuple(slice(None, None, n) for n in strides)] > air, 0.05)
+    )
     if min(array.shape) < 2 or not outline.any():
         no_brain()
     voxel = np.array(spacing or (1.0,) * array.ndim)

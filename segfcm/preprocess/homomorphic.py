@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from segfcm.errors import InputError
 from segfcm.grid import Grid, as_stack, from_stack
-from segfcm.preprocess.coarse import block_sizes, enlarge, shrink
+from segfcm.ndimage.resampling import block_sizes, enlarge, shrink
 
 Stack = NDArray[np.float32]
 

@@ -9,21 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.preprocess.coarse import Values, blur, local_mean
-from segfcm.preprocess.flood import flood, passes
+from segfcm.ndimage.components import Components, large_components
+from segfcm.ndimage.filters import blur, wide_mean
+from segfcm.ndimage.morphology import between, close, combine_neighbours, dilate, erode, spread
+from segfcm.ndimage.types import Floats, Mask, Spacing
+from segfcm.ndimage.watershed import pass_heights, watershed
 from segfcm.preprocess.head import Head, no_brain
-from segfcm.preprocess.morphology import (
-    Mask,
-    Parts,
-    Spacing,
-    between,
-    close,
-    combine_neighbours,
-    dilate,
-    erode,
-    large_parts,
-    spread,
-)
 
 Layers = NDArray[np.uint8]
 
@@ -45,7 +36,7 @@ class Seed:
 def find_seed(head: Head, solid: Mask) -> Seed:
     """Find the brain among the `solid` voxels of `head`, whose values are 0 in the air."""
     spacing = head.spacing
-    solid = large_parts(solid, 0.02)
+    solid = large_components(solid, 0.02)
     inside = head.envelope(between(solid), 8)
     layer = inside.astype(np.uint8)
     for _ in range(4):
@@ -57,10 +48,10 @@ def find_seed(head: Head, solid: Mask) -> Seed:
     # Nerves and vessels lead into any volume, but in a slice bone shelters the brain.
     shelter = np.ones_like(head.values) if head.whole else _shelter(head, layer)
     sample = _sample_of_brain(head, inside & solid, layer > 2, shallow, shelter)
-    relative = head.values / local_mean(head.values, sample, 18, spacing)
+    relative = head.values / wide_mean(head.values, sample, 18, spacing)
 
     radius = 3 if head.whole else 2.5
-    parts = Parts(erode((relative > 0.68) & (relative < 1.35), radius, spacing) & (layer > 2))
+    parts = Components(erode((relative > 0.68) & (relative < 1.35), radius, spacing) & (layer > 2))
     overlap = parts.sum(sample)
     if not overlap.any():
         no_brain()
@@ -71,27 +62,27 @@ def find_seed(head: Head, solid: Mask) -> Seed:
 
     islands = False if head.whole else _islands(head, core, layer, shelter, bright_fluid)
     if not bright_fluid:  # What has crept in from outside is no brighter than cortex.
-        core = large_parts(core & (relative >= np.quantile(relative[core], 0.2)), 0.01)
+        core = large_components(core & (relative >= np.quantile(relative[core], 0.2)), 0.01)
     core = (core | islands) & (layer > 3)
     return Seed(core, layer, bright_fluid, _is_stripped(head, core, relative, layer, bright_fluid))
 
 
-def _shelter(head: Head, layer: Layers) -> Values:
+def _shelter(head: Head, layer: Layers) -> Floats:
     """How much darker than a voxel the brightest way from the skin to it gets, from 0 to 1."""
     smooth = blur(head.values, 1.5, head.spacing)
     height = (smooth * (100 / np.quantile(smooth[layer > 0], 0.9))).clip(1, 255).astype(np.uint8)
     ways = combine_neighbours(height, np.minimum, range(height.ndim))
-    return np.divide(height - passes(ways, layer < 3), height, dtype=np.float32)
+    return np.divide(height - pass_heights(ways, layer < 3), height, dtype=np.float32)
 
 
-def _sample_of_brain(head: Head, inner: Mask, deep: Mask, shallow: Mask, shelter: Values) -> Mask:
+def _sample_of_brain(head: Head, inner: Mask, deep: Mask, shallow: Mask, shelter: Floats) -> Mask:
     """The brightest of the large, deep bodies of even intensity: as a rule, white matter."""
     values, spacing = head.values, head.spacing
     levels = np.quantile(values[inner], [0.25, 0.5, 0.7, 0.88])
     bodies, scores, exposure = [], np.zeros(len(levels)), np.zeros(len(levels))
     for index, level in enumerate(levels):
         even = (values > 0.78 * level) & (values < 1.15 * level)
-        parts = Parts(erode(even, 3 if head.whole else 1.2, spacing) & deep)
+        parts = Components(erode(even, 3 if head.whole else 1.2, spacing) & deep)
         contact = parts.contact(shallow, spacing)
         merit = parts.sum(inner) * (1 - contact) ** 3 * (0.05 + parts.mean(shelter))
         scores[index], exposure[index] = merit.max(), contact[merit.argmax()]
@@ -105,19 +96,19 @@ def _sample_of_brain(head: Head, inner: Mask, deep: Mask, shallow: Mask, shelter
     return bodies[np.flatnonzero(fit)[-1]]
 
 
-def _islands(head: Head, body: Mask, layer: Layers, shelter: Values, bright_fluid: bool) -> Mask:
+def _islands(head: Head, body: Mask, layer: Layers, shelter: Floats, bright_fluid: bool) -> Mask:
     """The parts of the brain that a slice cuts off from its main `body`.
 
     Muscle differs: it lies against fat, the skin or the neck, and no bone shelters it.
     """
     spacing = head.spacing
-    relative = head.values / local_mean(head.values, body, 24, spacing)
+    relative = head.values / wide_mean(head.values, body, 24, spacing)
     fat = dilate(find_fat(relative, 1.3, layer, spacing), 4.5, spacing) & (not bright_fluid)
     near, usual = dilate(body, 35, spacing), shelter[body].mean()
     islands = np.zeros_like(body)
     # The low level finds poles of cortex alone; what it joins to the body is left to the high one.
     for low, overlap in ((0.42, 0.3), (0.7, 1.0)):
-        parts = Parts(erode((relative > low) & (relative < 1.3), 2.5, spacing) & (layer > 2))
+        parts = Components(erode((relative > low) & (relative < 1.3), 2.5, spacing) & (layer > 2))
         share, sheltered = (parts.sizes / np.count_nonzero(body)).clip(0, 1), parts.mean(shelter)
         white = (parts.mean(relative > 0.85) > 0.25) & ((sheltered > 0.55 * usual) | bright_fluid)
         grey = (parts.mean(relative > 0.6) > 0.25) & (sheltered > 0.5)
@@ -134,18 +125,18 @@ def _islands(head: Head, body: Mask, layer: Layers, shelter: Values, bright_flui
     return islands & (relative > 0.66)
 
 
-def find_fat(relative: Values, level: float, layer: Layers, spacing: Spacing) -> Mask:
+def find_fat(relative: Floats, level: float, layer: Layers, spacing: Spacing) -> Mask:
     """What exceeds `level` and joins the scalp or something brighter than any white matter."""
     bright = relative > level
     return spread(bright & ((layer < 4) | (relative > 1.33 * level)), bright, 20, spacing)
 
 
 def _is_stripped(
-    head: Head, core: Mask, relative: Values, layer: Layers, bright_fluid: bool
+    head: Head, core: Mask, relative: Floats, layer: Layers, bright_fluid: bool
 ) -> bool:
     """Whether no dark line, or nothing beyond it, lies between `core` and the surface."""
     spacing = head.spacing
-    inside = close(flood(relief(relative, spacing), core, layer < 2), 6, spacing)
+    inside = close(watershed(relief(relative, spacing), core, layer < 2), 6, spacing)
     line = inside & ~erode(inside, max(2, min(spacing)), spacing)
     if not line.any():
         no_brain()
@@ -161,6 +152,6 @@ def _is_stripped(
     return bool(brightness > np.interp(scalp, [0.03, 0.15, 0.3], [0.45, 0.65, 0.85]))
 
 
-def relief(relative: Values, spacing: Spacing) -> NDArray[np.uint8]:
+def relief(relative: Floats, spacing: Spacing) -> NDArray[np.uint8]:
     """Heights for a watershed: all tissue is level ground, and what is black cannot be crossed."""
     return (60 * blur(relative.clip(0, 0.75), 1.2, spacing)).astype(np.uint8) * (relative > 0.15)

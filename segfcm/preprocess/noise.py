@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from segfcm.grid import Grid, as_stack, thin
+from segfcm.grid import Grid, as_stack
 from segfcm.kernels import backend
+from segfcm.ndimage.subsampling import subsample
 
 _SAMPLES = 10_000
 _COARSEST_GRAIN = 3
@@ -47,7 +48,7 @@ def measure_noise(stack: NDArray[Any], grid: Grid) -> tuple[NDArray[np.float64],
 def noise_at_lag(stack: NDArray[Any], grid: Grid, lag: int) -> NDArray[np.float64]:
     """The robust deviation of the mixed difference over a cube's corners, which cancels edges."""
     corners = np.array(list(product(*(range(fine + 1) for fine in grid.fine_axes))))
-    index, found = grid.shifted(thin(grid.sample, _SAMPLES), corners * lag)
+    index, found = grid.shifted(subsample(grid.sample, _SAMPLES), corners * lag)
     index = index[:, found.all(axis=0)]
     if index.shape[1] < 64:
         return np.zeros(stack.shape[0])

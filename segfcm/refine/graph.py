@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from segfcm.jit import kernel
 from segfcm.refine.merging import Doubles, Floats, Index, Tree
 
-_SWEEPS = 6
+_ITERATIONS = 6
 _STEEPNESS = 3.0
 _SPOT_RATIO, _LEAST_SPREAD = 70.0, 10.0  # Of squared colour differences.
 
@@ -82,7 +82,7 @@ class RegionGraph:
         bonds = np.tile(self.lengths * (1 - real) * (1 - np.ptp(self.spots[self.pairs], axis=1)), 2)
         bonds *= strength / np.bincount(here, np.tile(self.lengths, 2), count)[here]
         beliefs = memberships.astype(float)
-        for _ in range(_SWEEPS):
+        for _ in range(_ITERATIONS):
             votes = np.array([np.bincount(here, bonds * row[there], count) for row in beliefs])
             odds = memberships * np.exp(votes)
             # Half steps, or two neighbours would swap clusters for ever.

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from segfcm.grid import Grid, as_stack, from_stack
 from segfcm.kernels import Array, backend
 
-_SWEEPS = 4
+_ITERATIONS = 4
 
 
 def refine_mrf(
@@ -34,4 +34,6 @@ def potts_mean_field(memberships: Array, grid: Grid, strength: float) -> Array:
     coupling = strength * grid.nearness / (2 * grid.nearness.sum())
     # Noise can put a voxel right on the wrong centre; the floor lets neighbours overrule it.
     floor = min(0.01 * strength, 0.05)
-    return backend(memberships).mrf_sweeps(memberships, coupling.astype(np.float32), floor, _SWEEPS)
+    return backend(memberships).mrf_iterations(
+        memberships, coupling.astype(np.float32), floor, _ITERATIONS
+    )

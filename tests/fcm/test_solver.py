@@ -55,7 +55,7 @@ def test_gustafson_kessel_sweep_follows_the_textbook(blobs, monkeypatch, m, size
     costs = np.einsum("knf,kfg,kng->kn", X - centers[:, None], norms, X - centers[:, None])
     pull = weights * textbook_memberships(costs, m) ** m
     problem = mahalanobis.GustafsonKessel(samples_of(X, m=m).weighted(weights), norms)
-    moved, _, objective = problem.sweep(centers)
+    moved, _, objective = problem.iterate(centers)
     assert_allclose(moved, pull @ X / pull.sum(axis=1, keepdims=True), atol=2e-3)
     assert objective == pytest.approx((pull * costs).sum(), rel=1e-3)
     for norm, own in zip(problem.norms, pull, strict=True):
@@ -72,7 +72,7 @@ def test_distances_match_scipy(blobs):
 def test_leaps_reach_the_same_centres_sooner():
     X = np.random.default_rng(0).random((600, 1))
     plain, leaping = (
-        converge(samples_of(X), X[:4], tolerance=1e-5, max_iter=500, leap=leap)
+        converge(samples_of(X), X[:4], tolerance=1e-5, max_iter=500, extrapolate=leap)
         for leap in (False, True)
     )
     assert_allclose(leaping.centers, plain.centers, atol=1e-3)

@@ -4,11 +4,11 @@ import pywt
 from scipy import ndimage
 
 from segfcm import InputError, features
-from segfcm.features.cells import ENERGY_FLOOR, Cells
 from segfcm.features.filter_bank import derivative_energies
+from segfcm.features.pooling import ENERGY_FLOOR, PoolingBlocks
 from segfcm.features.wavelet import wavelet_energies
 from segfcm.grid import Grid
-from segfcm.kernels.cpu.stencils import LocalMean
+from segfcm.ndimage.filters import LocalMean
 from segfcm.parallel import limit_threads
 
 ENERGIES = [features.filter_bank_features, features.wavelet_features]
@@ -19,7 +19,7 @@ def noise(*shape):
 
 
 def each_voxel(volume):
-    return Cells(Grid(np.ones(volume.shape, bool)), np.ones(3, np.intp))
+    return PoolingBlocks(Grid(np.ones(volume.shape, bool)), np.ones(3, np.intp))
 
 
 def test_local_mean_equals_scipy_inside_a_mask():
@@ -29,25 +29,25 @@ def test_local_mean_equals_scipy_inside_a_mask():
         ndimage.gaussian_filter(each * 1.0, (1, 2, 2), mode="constant", truncate=3)
         for each in (volume, mask)
     )
-    ours = LocalMean(Grid(mask, (2, 1, 1)), 2)(np.ascontiguousarray(volume))
+    ours = LocalMean(mask, 2, (2, 1, 1))(np.ascontiguousarray(volume))
     np.testing.assert_allclose(ours, total / weight * mask, atol=1e-5)
 
 
 def test_cells_average_and_interpolate_only_what_is_inside():
     mask = noise(5, 9, 14) > 0.4
     mask[:, :4, :4] = False
-    cells, volume = Cells(Grid(mask), np.array([2, 4, 4])), noise(14, 9, 5).T
-    means = cells.mean(volume)
-    for cell in np.ndindex(cells.shape):
-        box = tuple(slice(i * n, (i + 1) * n) for i, n in zip(cell, cells.size, strict=True))
-        assert cells.grid.mask[cell] == mask[box].any()
+    pooling, volume = PoolingBlocks(Grid(mask), np.array([2, 4, 4])), noise(14, 9, 5).T
+    means = pooling.mean(volume)
+    for cell in np.ndindex(pooling.shape):
+        box = tuple(slice(i * n, (i + 1) * n) for i, n in zip(cell, pooling.size, strict=True))
+        assert pooling.grid.mask[cell] == mask[box].any()
         assert means[cell] == pytest.approx(volume[box][mask[box]].sum() / max(mask[box].sum(), 1))
-    places = (np.indices(mask.shape) + 0.5) / cells.size[:, None, None, None] - 0.5
+    places = (np.indices(mask.shape) + 0.5) / pooling.size[:, None, None, None] - 0.5
     total, weight = (
         ndimage.map_coordinates(each * 1.0, places, order=1, mode="nearest")[mask]
-        for each in (means, cells.grid.mask)
+        for each in (means, pooling.grid.mask)
     )
-    enlarged = cells.enlarge(means[None])[0]
+    enlarged = pooling.enlarge(means[None])[0]
     np.testing.assert_allclose(enlarged[mask], total / weight, atol=1e-5)
     assert not enlarged[~mask].any()
 

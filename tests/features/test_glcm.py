@@ -6,8 +6,8 @@ from skimage.feature import graycomatrix, graycoprops
 
 from segfcm import InputError
 from segfcm.features import GLCM_PROPERTIES, glcm_features
-from segfcm.features.cells import Cells, directions
 from segfcm.features.glcm import cooccurrence
+from segfcm.features.pooling import PoolingBlocks, directions
 from segfcm.grid import Grid
 
 ANGLES = np.pi * np.array([0, 0.75, 0.5, 0.25])
@@ -65,7 +65,9 @@ def test_a_masked_volume_equals_counting(spacing, reach, count, distance):
 def test_a_cell_is_measured_with_a_margin_around_it():
     grey = np.random.default_rng(2).integers(0, 8, (1, 16, 20))
     grid = Grid(np.ones(grey.shape, bool))
-    features = list(cooccurrence(np.float32(grey + 0.5) / 8, Cells(grid, np.array([1, 4, 4])), 8))
+    features = list(
+        cooccurrence(np.float32(grey + 0.5) / 8, PoolingBlocks(grid, np.array([1, 4, 4])), 8)
+    )
     for (k, step), y, x in itertools.product(enumerate(directions(grid, 1)), range(4), range(5)):
         box = around((0, 4 * y - 1, 4 * x - 1), (0, 4 * y + 4, 4 * x + 4))
         entropy = by_counting(grey, grid.mask, box, step, 8)[3]

@@ -4,7 +4,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from segfcm.features.cues import measure_cues
+from segfcm.features.descriptors import describe_regions
 from segfcm.features.superpixels import tile_array
 from segfcm.pipeline.hierarchy import region_hierarchy
 from segfcm.pipeline.pieces import region_graph
@@ -21,33 +21,35 @@ def graph_of(tiles):
     return region_graph(tiles, np.empty((0, count), "f4"), np.zeros(count, np.intp), None)
 
 
-def obvious_merges(cues, features):
+def obvious_merges(descriptors, features):
     """Price every pair of regions anew after each merge; yield each cost and the new owners."""
-    owner = np.arange(len(cues.areas))
+    owner = np.arange(len(descriptors.areas))
 
     def cost(pair):
-        sides = [cues.areas * (owner == region) for region in pair]
-        p, q = (np.average(cues.histograms, 0, side) for side in sides)
+        sides = [descriptors.areas * (owner == region) for region in pair]
+        p, q = (np.average(descriptors.histograms, 0, side) for side in sides)
         u, v = (np.average(features, 0, side) for side in sides)
         difference = ((p - q) ** 2 / (p + q + 1e-3)).sum() + ((u - v) ** 2).sum()
-        border = cues.lengths * (np.sort(owner[cues.pairs]) == pair).all(axis=1)
+        border = descriptors.lengths * (np.sort(owner[descriptors.pairs]) == pair).all(axis=1)
         total = sum(sides).sum()
         size = sides[0].sum() * sides[1].sum() / total
         shape = size**1.15 * total**0.1 / border.sum() ** 0.5
-        return np.log(2.6 * (difference + 0.02) * shape) + np.average(cues.contrasts, 0, border)
+        return np.log(2.6 * (difference + 0.02) * shape) + np.average(
+            descriptors.contrasts, 0, border
+        )
 
-    while pairs := {(a, b) for a, b in np.sort(owner[cues.pairs]).tolist() if a != b}:
+    while pairs := {(a, b) for a, b in np.sort(owner[descriptors.pairs]).tolist() if a != b}:
         a, b = best = min(pairs, key=cost)
         price = cost(best)
         owner[owner == b] = a
-        yield price, owner[cues.pairs[:, 0]] == owner[cues.pairs[:, 1]]
+        yield price, owner[descriptors.pairs[:, 0]] == owner[descriptors.pairs[:, 1]]
 
 
 def test_merging_matches_the_obvious_one(tiles):
-    cues = measure_cues(tiles)
-    features = np.random.default_rng(0).random((len(cues.areas), 2), np.float32)
-    tree = merge_regions(*cues, features, np.zeros(len(features), np.intp))
-    costs, gone = zip(*obvious_merges(cues, features), strict=True)
+    descriptors = describe_regions(tiles)
+    features = np.random.default_rng(0).random((len(descriptors.areas), 2), np.float32)
+    tree = merge_regions(*descriptors, features, np.zeros(len(features), np.intp))
+    costs, gone = zip(*obvious_merges(descriptors, features), strict=True)
     np.testing.assert_allclose(tree.levels, np.maximum.accumulate(costs), atol=1e-3)
     assert (tree.removed == np.argmax(gone, axis=0)).all()
 

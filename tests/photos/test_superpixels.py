@@ -3,7 +3,7 @@ import pytest
 from skimage.measure import label
 
 import segfcm
-from segfcm.features import cues, slic
+from segfcm.features import descriptors, slic
 from segfcm.features.superpixels import superpixel_labels, tile_array
 from segfcm.features.upsampling import follow_edges
 
@@ -53,7 +53,7 @@ def test_a_slic_round_matches_the_obvious_one():
 
 def test_cues_match_the_obvious_ones(scene):
     tiles = tile_array(scene(40, 50)[0], 30, None, -1)
-    found, labels, soft = cues.measure_cues(tiles), tiles.labels, tiles.canvas.soft[:, 0]
+    found, labels, soft = descriptors.describe_regions(tiles), tiles.labels, tiles.canvas.soft[:, 0]
 
     faces = [(labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1])]
     facing = np.sort(np.concatenate([np.c_[a[a != b], b[a != b]] for a, b in faces]))

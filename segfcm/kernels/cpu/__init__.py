@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.kernels.cpu.fcm import fcm_pass, strongest
-from segfcm.kernels.cpu.mrf import mrf_sweeps
+from segfcm.kernels.cpu.mrf import mrf_iterations
 from segfcm.kernels.cpu.neighbours import dissent_maps, neighbour_sum, rival_sums
 from segfcm.kernels.cpu.nlm import guided_mean, non_local_means
 
@@ -15,7 +15,7 @@ __all__ = [
     "download",
     "fcm_pass",
     "guided_mean",
-    "mrf_sweeps",
+    "mrf_iterations",
     "neighbour_sum",
     "non_local_means",
     "rival_sums",

@@ -11,7 +11,7 @@ from segfcm.kernels.formulas import ONE, ZERO, belief, f32
 from segfcm.parallel import map_ranges
 
 
-def mrf_sweeps(evidence: Floats, coupling: Floats, floor: float, sweeps: int) -> Floats:
+def mrf_iterations(evidence: Floats, coupling: Floats, floor: float, sweeps: int) -> Floats:
     """Return the beliefs, (clusters, z, y, x), after `sweeps` sweeps that start from `evidence`.
 
     `coupling` weights the face neighbours along z, y and x. Rows are updated like the squares of

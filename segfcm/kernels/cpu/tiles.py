@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.grid import bounding_box
+from segfcm.ndimage.boxes import bounding_box
 from segfcm.parallel import map_threads
 
 Floats = NDArray[np.float32]
@@ -30,7 +30,8 @@ def filter_tiles(
     def one(corner: tuple[int, ...]) -> None:
         cell = tuple(slice(at, at + side) for at, side in zip(corner, size, strict=True))
         out[cell] = 0
-        if (box := bounding_box(mask[cell])) is None:
+        box = bounding_box(mask[cell])
+        if box[0].start == box[0].stop:
             return
         start = np.add(corner, [part.start for part in box])
         stop = np.add(corner, [part.stop for part in box])

@@ -6,7 +6,7 @@ its successors share.
 
 from segfcm.kernels.cuda.fcm import fcm_pass, strongest
 from segfcm.kernels.cuda.memory import download, take, upload, zeros
-from segfcm.kernels.cuda.mrf import mrf_sweeps
+from segfcm.kernels.cuda.mrf import mrf_iterations
 from segfcm.kernels.cuda.neighbours import dissent_maps, neighbour_sum, rival_sums
 from segfcm.kernels.cuda.nlm import guided_mean, non_local_means
 
@@ -15,7 +15,7 @@ __all__ = [
     "download",
     "fcm_pass",
     "guided_mean",
-    "mrf_sweeps",
+    "mrf_iterations",
     "neighbour_sum",
     "non_local_means",
     "rival_sums",

@@ -11,7 +11,7 @@ from segfcm.kernels.cuda.voxels import Triple, faces, place
 from segfcm.kernels.formulas import ONE, ZERO, belief, f32
 
 
-def mrf_sweeps(
+def mrf_iterations(
     evidence: DeviceArray, coupling: NDArray[np.float32], floor: float, sweeps: int
 ) -> DeviceArray:
     # Neighbours along a row are read as they were before it, so each half sweep writes a copy.

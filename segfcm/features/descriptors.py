@@ -19,7 +19,7 @@ _GRADIENT_WEIGHT = f32(1.5)
 _SMOOTH_EDGE, _FINE_EDGE, _TEXTURE = 1.2, 0.4, 0.7  # The powers of each in a border's contrast.
 
 
-class Cues(NamedTuple):
+class RegionDescriptors(NamedTuple):
     """Lengths are in units of the side of a square as large as the mask, whose area is 1."""
 
     areas: Doubles
@@ -34,7 +34,7 @@ class Cues(NamedTuple):
     """Shape (borders,): the mean log gradient along the border, less that of the texture."""
 
 
-def measure_cues(tiles: Superpixels) -> Cues:
+def describe_regions(tiles: Superpixels) -> RegionDescriptors:
     """Describe each superpixel and each border between two."""
     canvas, labels, count = tiles.canvas, tiles.labels, len(tiles.sizes)
     sharp, soft = canvas.sharp[:, 0], canvas.soft[:, 0]
@@ -53,7 +53,7 @@ def measure_cues(tiles: Superpixels) -> Cues:
     smooth, fine = np.log(slopes.reshape(2, -1).take(sides, axis=1) + f32(0.5)).mean(axis=1)
     edges = np.bincount(border, _SMOOTH_EDGE * smooth + _FINE_EDGE * fine, len(pairs)) / lengths
     texture = np.log(tiles.mean(slopes[:1])[0, pairs].mean(axis=1) + 0.5)
-    return Cues(
+    return RegionDescriptors(
         tiles.sizes / canvas.grid.count,
         np.ascontiguousarray(histograms / tiles.sizes[:, None], f32),
         pairs,

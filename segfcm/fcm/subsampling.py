@@ -24,7 +24,7 @@ def draw(
     return index, times * (total[-1] / count)
 
 
-def thinned(samples: Samples, count: int, rng: np.random.Generator) -> Samples:
+def subsampled(samples: Samples, count: int, rng: np.random.Generator) -> Samples:
     """At most `count` samples, drawn by weight, in main memory."""
     if samples.weights is None and samples.mask is None:
         if len(samples) <= count:

@@ -14,8 +14,8 @@ from scipy.sparse import csgraph
 
 from segfcm.errors import InputError, SettingsError
 from segfcm.fcm import validity
-from segfcm.fcm.relations import Row, similarity_rows
 from segfcm.fcm.table import Table, as_table
+from segfcm.fuzzy.relations import Row, similarity_rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.jit import kernel
-from segfcm.preprocess.morphology import Mask
+from segfcm.ndimage.types import Mask
 
 _FREE, _INSIDE, _OUTSIDE, _WALL = range(4)
 
 
-def flood(height: NDArray[np.uint8], inside: Mask, outside: Mask) -> Mask:
+def watershed(height: NDArray[np.uint8], inside: Mask, outside: Mask) -> Mask:
     """The voxels that `inside` reaches before `outside`, when both spread from high to low.
 
     The two meet in the valleys, and halfway across level ground. Height 0 is never entered.
@@ -17,7 +17,7 @@ def flood(height: NDArray[np.uint8], inside: Mask, outside: Mask) -> Mask:
     return _run(height, inside, outside)[0] == _INSIDE
 
 
-def passes(height: NDArray[np.uint8], source: Mask) -> NDArray[np.uint8]:
+def pass_heights(height: NDArray[np.uint8], source: Mask) -> NDArray[np.uint8]:
     """The lowest height on the highest path from `source` to each voxel; 0 without a path."""
     owner, reached = _run(height, source, np.zeros_like(source))
     return reached * (owner == _INSIDE)

@@ -9,11 +9,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
-Mask = NDArray[np.bool_]
-Spacing = Sequence[float]
-Box = tuple[slice, ...]
+from segfcm.ndimage.types import Box, Mask, Spacing
 
 _RADIUS_SQUARED = 126  # In the units of `dilate`: two squared lengths must add up within a byte.
 
@@ -89,20 +86,6 @@ def spread(mask: Mask, within: Mask, distance: float, spacing: Spacing) -> Mask:
     return mask[inner].copy()
 
 
-def fill_holes(mask: Mask, across: int | None = None) -> Mask:
-    """`mask` and all that has no path to the border, or none within its slice `across` an axis."""
-    links = ndimage.generate_binary_structure(mask.ndim, 1)
-    if across is not None:
-        np.moveaxis(links, across, 0)[::2] = False
-    parts, count = ndimage.label(~mask, links)
-    inside = np.ones(count + 1, bool)
-    for index, face in enumerate(faces(parts)):
-        if index // 2 != across:
-            inside[face] = False
-    inside[0] = True
-    return inside[parts]
-
-
 def between(mask: Mask) -> Mask:
     """What has `mask` on both sides along at least two axes: a hull that gaps do not drain."""
     axes = np.zeros(mask.shape, np.uint8)
@@ -112,56 +95,3 @@ def between(mask: Mask) -> Mask:
         ahead, behind = ((mask * p).max(axis, keepdims=True) >= p for p in (place, place[::-1]))
         axes += ahead & behind
     return axes >= 2
-
-
-def large_parts(mask: Mask, share: float) -> Mask:
-    """The connected parts of `mask` that have at least `share` of the size of the largest."""
-    parts = Parts(mask)
-    return parts.select(parts.sizes >= share * parts.sizes.max())
-
-
-def faces(array: NDArray[Any]) -> list[NDArray[Any]]:
-    """Views of the first and the last slice along each axis."""
-    return [np.moveaxis(array, axis, 0)[end] for axis in range(array.ndim) for end in (0, -1)]
-
-
-def border(array: NDArray[Any]) -> NDArray[Any]:
-    """The values on the faces of `array`, in a row."""
-    return np.concatenate([face.ravel() for face in faces(array)])
-
-
-def bounding_box(mask: Mask, margin: float, spacing: Spacing) -> Box:
-    """The slices that hold a non-empty `mask` and `margin` around it."""
-    box = []
-    for axis, length in enumerate(spacing):
-        used = np.flatnonzero(mask.any(tuple(set(range(mask.ndim)) - {axis})))
-        extra = int(np.ceil(margin / length))
-        box.append(slice(max(used[0] - extra, 0), min(used[-1] + 1 + extra, mask.shape[axis])))
-    return tuple(box)
-
-
-class Parts:
-    """The connected parts of a mask, numbered from 1, and sums over each."""
-
-    def __init__(self, mask: Mask) -> None:
-        self._mask = mask
-        numbers, count = ndimage.label(mask)
-        self._inside = numbers[mask]
-        self.sizes = np.bincount(self._inside, minlength=count + 1)
-
-    def sum(self, values: NDArray[Any]) -> NDArray[Any]:
-        return np.bincount(self._inside, values[self._mask], self.sizes.size)
-
-    def mean(self, values: NDArray[Any]) -> NDArray[Any]:
-        return self.sum(values) / self.sizes.clip(1)
-
-    def contact(self, other: Mask, spacing: Spacing) -> NDArray[Any]:
-        """The share of each part's surface that lies in `other`."""
-        surface = self._mask & ~erode(self._mask, 1.5 * min(spacing), spacing)
-        return self.sum(surface & other) / self.sum(surface).clip(1)
-
-    def select(self, chosen: Mask) -> Mask:
-        """The voxels of the parts that are True in `chosen`."""
-        mask = np.zeros_like(self._mask)
-        mask[self._mask] = chosen[self._inside]
-        return mask

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from segfcm.grid import Grid, box_offsets
 from segfcm.jit import kernel
-from segfcm.kernels.cpu.stencils import VOXELS_A_TASK, Floats, Offsets, blur, filter_row
+from segfcm.ndimage.filters import VOXELS_A_TASK, Offsets, blur, filter_row
+from segfcm.ndimage.types import Floats
 from segfcm.parallel import map_ranges
 
 ENERGY_FLOOR = 1e-6
@@ -37,14 +38,14 @@ def voxels_in(grid: Grid, length: float) -> NDArray[np.intp]:
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class PoolingBlocks:
     """Boxes of `size` voxels that tile the grid `fine`."""
 
     fine: Grid
     size: NDArray[np.intp]
 
     @classmethod
-    def of(cls, fine: Grid, length: float) -> "Cells":
+    def of(cls, fine: Grid, length: float) -> "PoolingBlocks":
         """Cells about `length` across, or smaller where the image would hold too few."""
         most = max(max(fine.mask.shape) // _FEWEST_ALONG_AXIS, 1)
         return cls(fine, voxels_in(fine, min(length, most * fine.finest)))
@@ -85,7 +86,10 @@ class Cells:
             # The faint global mean decides only where nothing near could be measured.
             weighted, faint = values * share, np.float32(1e-4)
             usual = weighted.sum() / max(share.sum(), faint)
-            total, weight = (blur(v, self.grid, self.grid.finest) for v in (weighted, share))
+            total, weight = (
+                blur(v, self.grid.finest, self.grid.steps, zero_border=True)
+                for v in (weighted, share)
+            )
             values[doubtful] = (total[doubtful] + faint * usual) / (weight[doubtful] + faint)
         values *= inside
         return values

@@ -1,0 +1,1 @@
+"""Fuzzy sets, similarity relations and fuzzy equivalence."""

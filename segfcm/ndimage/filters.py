@@ -1,0 +1,111 @@
+"""Linear filters given as offsets and weights, and the masked Gaussian that is built on them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segfcm.jit import kernel, scalar
+from segfcm.ndimage.resampling import block_sizes, enlarge, shrink
+from segfcm.ndimage.types import Floats, Mask, Spacing
+from segfcm.parallel import map_ranges
+
+Offsets = NDArray[np.intp]
+"""Shape (taps, 3): z, y, x."""
+
+VOXELS_A_TASK = 1 << 19
+
+
+def correlate(volume: Floats, offsets: Offsets, weights: Floats) -> Floats:
+    """The weighted sum of a (z, y, x) volume at `offsets`, with 0 beyond its border."""
+    out = np.empty(volume.shape, np.float32)
+    depth, height, width = volume.shape
+    map_ranges(
+        lambda start, stop: _correlate_rows(volume, offsets, weights, start, stop, out),
+        depth * height,
+        max(VOXELS_A_TASK // width, 1),
+    )
+    return out
+
+
+def blur(
+    array: NDArray[Any], sigma: float, spacing: Spacing | None = None, *, zero_border: bool = False
+) -> Floats:
+    """A Gaussian filter of a 2-D or 3-D `array`, with `sigma` in the units of `spacing`.
+
+    Near the border, the result is the mean of the voxels that exist. With `zero_border`, it fades
+    as if zeros lay beyond. A float32 array that needs no filtering is returned without a copy.
+    """
+    volume = np.ascontiguousarray(array, np.float32).reshape(-1, *array.shape[-2:])
+    steps = (1.0, 1.0, 1.0, *(() if spacing is None else spacing))[-3:]
+    for axis, (step, length) in enumerate(zip(steps, volume.shape, strict=True)):
+        width = sigma / step
+        if reach := min(int(3 * width + 0.5), length - 1):
+            taps = np.arange(-reach, reach + 1)
+            weights = np.exp(-0.5 * (taps / width) ** 2)
+            weights /= weights.sum()
+            offsets = np.outer(taps, np.arange(3) == axis)
+            volume = correlate(volume, offsets, weights.astype(np.float32))
+            if not zero_border:
+                cover = np.convolve(np.ones(length), weights)[reach:-reach].astype(np.float32)
+                for end in (slice(reach), slice(max(length - reach, reach), None)):
+                    volume.swapaxes(axis, 2)[..., end] /= cover[end]
+    return volume.reshape(array.shape)
+
+
+class LocalMean:
+    """A `blur` over the voxels inside `mask` only, so that the mask's edge does not fade."""
+
+    def __init__(self, mask: Mask, sigma: float, spacing: Spacing | None = None) -> None:
+        self._sigma, self._spacing, self._gain = sigma, spacing, None
+        if not mask.all():
+            cover = blur(mask, sigma, spacing, zero_border=True)
+            self._gain = np.divide(1, cover, out=np.zeros_like(cover), where=mask)
+
+    def __call__(self, values: Floats) -> Floats:
+        """`values` have the mask's shape and are 0 outside it, as is the result."""
+        if self._gain is None:
+            return blur(values, self._sigma, self._spacing)
+        return blur(values, self._sigma, self._spacing, zero_border=True) * self._gain
+
+
+def wide_mean(values: Floats, where: Mask, sigma: float, spacing: Spacing) -> Floats:
+    """The Gaussian mean of `values` over a non-empty `where`, for a `sigma` of 8 mm or more.
+
+    It is computed in blocks of 8 mm. Far from `where`, it tends to the plain mean over `where`.
+    """
+    blocks = block_sizes(spacing, 8)
+    total, weight = (
+        blur(shrink(part, blocks), sigma, np.multiply(spacing, blocks).tolist(), zero_border=True)
+        for part in (values * where, where)
+    )
+    trace = 1e-3 * weight.max()
+    mean = (total + trace * total.sum() / weight.sum()) / (weight + trace)
+    return enlarge(mean, blocks, values.shape)
+
+
+@scalar
+def filter_row(
+    volume: Floats, offsets: Offsets, weights: Floats, z: int, y: int, row: Floats
+) -> None:
+    """Fill `row` with one row of `correlate`."""
+    depth, height, width = volume.shape
+    for x in range(width):
+        row[x] = 0
+    for tap in range(len(weights)):
+        plane, line, shift = z + offsets[tap, 0], y + offsets[tap, 1], offsets[tap, 2]
+        if 0 <= plane < depth and 0 <= line < height:
+            source, target = volume[plane, line, max(shift, 0) :], row[max(-shift, 0) :]
+            weight = weights[tap]
+            for x in range(width - abs(shift)):
+                target[x] += weight * source[x]
+
+
+@kernel
+def _correlate_rows(
+    volume: Floats, offsets: Offsets, weights: Floats, start: int, stop: int, out: Floats
+) -> None:
+    height = volume.shape[1]
+    for row in range(start, stop):
+        z, y = row // height, row % height
+        filter_row(volume, offsets, weights, z, y, out[z, y])

@@ -1,0 +1,12 @@
+"""Names for the types that array functions share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mask = NDArray[np.bool_]
+Floats = NDArray[np.float32]
+Spacing = Sequence[float]
+"""The size of a voxel along each axis, usually in millimetres."""
+Box = tuple[slice, ...]
