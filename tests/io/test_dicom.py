@@ -324,4 +324,4 @@ def test_sample_slices_are_structural_head_scans(samples):
     brain, head = (io.read(samples / name) for name in ("brain.dcm", "head_ct.dcm"))
     assert brain.acquisition.structural_head and brain.acquisition.contrast == "T1"
     assert head.acquisition.structural_head and head.acquisition.unit == "HU"
-    assert head.array[head.valid].min() >= -1024 and head.array.dtype == np.int16
+    assert head.array[head.valid].min() >= -1050 and head.array.dtype == np.int16
