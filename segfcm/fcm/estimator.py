@@ -1,6 +1,8 @@
 """Fuzzy c-means as a scikit-learn estimator."""
 
 import warnings
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +23,10 @@ from segfcm.errors import InputError
 from segfcm.fcm import fitting, robust, search
 from segfcm.fcm.parameters import checked_options, checked_weights, given_centers
 from segfcm.fcm.samples import Centers, Floats, Samples
+from segfcm.fcm.search import Options
+from segfcm.fcm.seeding import TooFewValuesError
+from segfcm.fcm.solver import Fit
+from segfcm.fcm.spectral import embedded
 from segfcm.fcm.subsampling import draw
 from segfcm.fcm.table import Scaling, Table
 from segfcm.kernels import to_host, without_cupy
@@ -185,10 +191,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             samples = fitting.measured(scaling.samples(table, m, self.device), options)
             samples, unit = _weighted(samples, weights)
             clusters = self.n_clusters if start is None else len(start)
-            if self.m == "auto":
-                samples, fitted = fitting.fit_with_any_m(samples, clusters, options, start)
-            else:
-                fitted = fitting.fit(samples, clusters, options, start=start)
+            samples, fitted = self._solve(samples, clusters, options, start)
             centers = fitted.centers
             if not samples.spherical:
                 centers = centers * scaling.scale + scaling.offset
@@ -212,6 +215,22 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         for message in fitted.warnings + (() if self.converged_ else (unfinished,)):
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
+
+    def _solve(
+        self, samples: Samples, clusters: int | str, options: Options, start: Centers | None
+    ) -> tuple[Samples, Fit]:
+        """The samples with the fuzziness that was used, and their fit."""
+        most = options.max_clusters if isinstance(clusters, str) else clusters
+        if start is None and (embedding := embedded(samples, most, options.random_state)):
+            few, axes = embedding
+            with suppress(TooFewValuesError):  # Rare rows can be missing from the embedding.
+                few, rough = self._solve(few, clusters, options, None)
+                start = rough.centers @ axes
+                samples, fitted = self._solve(replace(samples, m=few.m), len(start), options, start)
+                return samples, replace(fitted, count_scores=rough.count_scores)
+        if self.m == "auto":
+            return fitting.fit_with_any_m(samples, clusters, options, start)
+        return samples, fitting.fit(samples, clusters, options, start=start)
 
     def _checked(self, X: Table, *, reset: bool) -> Table:
         X = without_cupy(X)

@@ -31,9 +31,8 @@ class SparseSamples(Samples):
         return np.column_stack([moments, mass, np.full(len(mass), objective / len(mass))])
 
     def directions(self) -> Self:
-        unit = self.data.copy()
-        unit.data /= np.repeat(np.sqrt(self._squares) + 1e-30, np.diff(unit.indptr))
-        return replace(self, data=unit, spherical=True)
+        lengths = np.repeat(np.sqrt(self._squares) + 1e-30, np.diff(self.data.indptr))
+        return replace(self, data=self._with_values(self.data.data / lengths), spherical=True)
 
     def _columns(self, index: NDArray[np.intp]) -> Array:
         return self.data[:, index]
@@ -52,4 +51,8 @@ class SparseSamples(Samples):
 
     @cached_property
     def _squares(self) -> NDArray[np.float64]:
-        return self.data.power(2).sum(axis=0)
+        return self._with_values(np.square(self.data.data)).sum(axis=0)
+
+    def _with_values(self, values: NDArray[np.float64]) -> Array:
+        """`data` with other stored values. Unlike SciPy's own methods, this copies no indices."""
+        return type(self.data)((values, self.data.indices, self.data.indptr), self.data.shape)

@@ -12,6 +12,7 @@ from segfcm.fcm.samples import BLOCK, TASK, Floats, Samples
 from segfcm.fcm.sparse import SparseSamples
 from segfcm.jit import kernel
 from segfcm.kernels import on_device
+from segfcm.ndimage.subsampling import subsample
 from segfcm.parallel import map_ranges
 
 Table = Any
@@ -32,7 +33,7 @@ class Scaling:
         """A scaling from a few rows. It only has to keep float32 exact enough."""
         offset = np.zeros(table.shape[1])
         if sparse.issparse(table):
-            return cls(offset, _size(table.data))
+            return cls(offset, _size(subsample(table.data, 4096), 0) or _size(table.data))
         rows = table[:: len(table) // 64 + 1]
         if centred:
             middle = np.sort(rows, axis=0)[len(rows) // 2]

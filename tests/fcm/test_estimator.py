@@ -112,6 +112,27 @@ def test_text_needs_no_tuning(documents, accuracy):
     assert model.m_ < 1.2
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "options", [{"n_clusters": 4}, {"n_clusters": "auto"}, {"n_clusters": 4, "metric": "euclidean"}]
+)
+def test_many_documents_are_started_from_their_embedding(options, accuracy):
+    rng = np.random.default_rng(0)
+    topics, shape = rng.integers(4, size=12_000), (12_000, 30)
+    own = 500 * topics[:, None] + rng.integers(200, size=shape)
+    words = np.where(rng.random(shape) < 0.5, own, rng.integers(2000, size=shape))
+    X = sparse.csr_array((np.ones(words.size), (np.indices(shape)[0].ravel(), words.ravel())))
+    model = FuzzyCMeans(**{"metric": "cosine", **options}).fit(X.sqrt())
+    assert model.n_clusters_ == 4 and accuracy(topics, model.labels_) > 0.99
+    assert bool(model.count_scores_) == (options["n_clusters"] == "auto")
+
+
+def test_a_rare_row_among_many_sparse_ones_gets_its_cluster():
+    columns = np.append(np.arange(200_000) % 2, 99)
+    X = sparse.csr_array((np.ones(len(columns)), (np.arange(len(columns)), columns)))
+    assert sorted(np.bincount(FuzzyCMeans(3).fit_predict(X))) == [1, 100_000, 100_000]
+
+
 def test_collapsed_centres_warn_with_an_m_that_works(documents, accuracy):
     with pytest.warns(ConvergenceWarning, match="centres coincide at m = 2") as caught:
         FuzzyCMeans(4, m=2, metric="cosine").fit(documents[0])
