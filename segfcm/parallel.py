@@ -4,7 +4,7 @@ Work is cut by its size alone, never by the thread count, so results do not depe
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,6 +13,9 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+
+VOXELS_PER_TASK = 1 << 17
+"""Enough work to be worth handing to a thread."""
 
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -58,3 +61,9 @@ def map_ranges(work: Callable[[int, int], Outcome], length: int, step: int) -> l
     if length <= step:
         return [work(0, length)]
     return map_threads(lambda at: work(at, min(at + step, length)), range(0, length, step))
+
+
+def map_rows(work: Callable[[int, int], None], shape: Sequence[int]) -> None:
+    """Call `work(start, stop)` on ranges of a (z, y, x) volume's rows, counted through z and y."""
+    depth, height, width = shape
+    map_ranges(work, depth * height, max(VOXELS_PER_TASK // width, 1))

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.fcm.samples import Floats, Samples
+from segfcm.fcm.samples import Samples
+from segfcm.ndimage.types import Floats
 
 _PROBES, _NEIGHBOURS = 512, 8
 

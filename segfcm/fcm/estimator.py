@@ -22,7 +22,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from segfcm.errors import InputError
 from segfcm.fcm import fitting, robust, search
 from segfcm.fcm.parameters import checked_options, checked_weights, given_centers
-from segfcm.fcm.samples import Centers, Floats, Samples
+from segfcm.fcm.samples import Centers, Samples
 from segfcm.fcm.search import Options
 from segfcm.fcm.seeding import TooFewValuesError
 from segfcm.fcm.solver import Fit
@@ -30,6 +30,7 @@ from segfcm.fcm.spectral import embedded
 from segfcm.fcm.subsampling import draw
 from segfcm.fcm.table import Scaling, Table
 from segfcm.kernels import to_host, without_cupy
+from segfcm.ndimage.types import Floats
 from segfcm.parallel import limit_threads
 
 Weights = NDArray[np.float64]

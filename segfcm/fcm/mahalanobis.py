@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.fcm.samples import BLOCK, TASK, Centers, Floats, Iteration, Samples
+from segfcm.fcm.samples import BLOCK, TASK, Centers, Iteration, Samples
 from segfcm.jit import kernel
 from segfcm.kernels import to_host
 from segfcm.kernels.formulas import ZERO, f32, power
+from segfcm.ndimage.types import Floats
 from segfcm.parallel import map_ranges
 
 Norms = NDArray[np.float64]

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.fcm.density import neighbourhoods, weighted_median
-from segfcm.fcm.samples import Floats, Samples
+from segfcm.fcm.samples import Samples
+from segfcm.ndimage.types import Floats
 
 _LONELY = 2.5**2  # Neighbours this much further than is usual make a sample suspect.
 _DEVIATIONS = 10  # Median absolute ones. For one Gaussian feature the reach is 4.6 sigma.

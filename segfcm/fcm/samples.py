@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from segfcm.jit import kernel
 from segfcm.kernels import Array, backend, beside, to_host
+from segfcm.ndimage.types import Floats
 from segfcm.parallel import map_ranges
 
 Centers = NDArray[np.float64]
 """Shape (clusters, features)."""
-Floats = NDArray[np.float32]
 
 BLOCK = 512
 """Samples whose values stay in the first-level cache."""

@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.fcm.samples import Centers, Floats, Samples
+from segfcm.fcm.samples import Centers, Samples
 from segfcm.fcm.seeding import RULES, Starts, kmeans_plus_plus
 from segfcm.fcm.solver import Fit, converge
 from segfcm.kernels import Array, to_host
+from segfcm.ndimage.types import Floats
 
 _ROUGH = 2e-2  # The tolerance at which starts are compared.
 _COINCIDENT, _APART, _DISTINCT = 0.98, 0.9, 0.8  # Cosines between two clusters' memberships.

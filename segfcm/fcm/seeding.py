@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 
 from segfcm.errors import InputError
 from segfcm.fcm.density import neighbourhoods
-from segfcm.fcm.samples import Centers, Floats, Samples
+from segfcm.fcm.samples import Centers, Samples
+from segfcm.ndimage.types import Floats
 
 Starts = NDArray[np.float64]
 """Shape (count, clusters, features)."""
 Rule = Callable[[Samples, Centers, int, np.random.Generator], Starts]
 
-_PARTICLES_A_START, _GENERATIONS = 4, 12
+_PARTICLES_PER_START, _GENERATIONS = 4, 12
 
 
 class TooFewValuesError(InputError):
@@ -71,7 +72,7 @@ def quantum_swarm(samples: Samples, start: Centers, count: int, rng: np.random.G
     from scipy.optimize import linear_sum_assignment
 
     free = np.isnan(start[:, 0])
-    places = kmeans_plus_plus(samples, start, _PARTICLES_A_START * count, rng)
+    places = kmeans_plus_plus(samples, start, _PARTICLES_PER_START * count, rng)
     bests, scores = places.copy(), np.full(len(places), np.inf)
     for contraction in np.linspace(1, 0.5, _GENERATIONS):
         for p, place in enumerate(places):

@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.fcm.samples import Centers, Floats, Samples
+from segfcm.fcm.samples import Centers, Samples
 from segfcm.kernels import Array, on_device
+from segfcm.ndimage.types import Floats
 
 
 class SparseSamples(Samples):

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from segfcm.errors import InputError
-from segfcm.fcm.samples import BLOCK, TASK, Floats, Samples
+from segfcm.fcm.samples import BLOCK, TASK, Samples
 from segfcm.fcm.sparse import SparseSamples
 from segfcm.jit import kernel
 from segfcm.kernels import on_device
 from segfcm.ndimage.subsampling import subsample
+from segfcm.ndimage.types import Floats
 from segfcm.parallel import map_ranges
 
 Table = Any

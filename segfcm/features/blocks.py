@@ -16,15 +16,14 @@ from segfcm.features.glcm import cooccurrence
 from segfcm.features.texture import Measure, TextureSampling
 from segfcm.features.wavelet import wavelet_energies
 from segfcm.grid import Grid
+from segfcm.ndimage.types import Floats
 from segfcm.partition import Projection
-
-Stack = NDArray[np.float32]
 
 _COLOUR_BLOCKS = {"rgb": colours.rgb_block, "hsv": colours.hsv_block, "lab": colours.lab_block}
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def feature_block(name: str, stack: Stack, grid: Grid, colour: bool, settings: Settings) -> Stack:
+def feature_block(name: str, stack: Floats, grid: Grid, colour: bool, settings: Settings) -> Floats:
     """The raw features of one block, (features, z, y, x), from the preprocessed channels."""
     if name == "intensity":
         return stack
@@ -44,8 +43,8 @@ def feature_block(name: str, stack: Stack, grid: Grid, colour: bool, settings: S
 
 
 def pooled_block(
-    name: str, stack: Stack, sampling: TextureSampling, colour: bool, settings: Settings
-) -> Stack:
+    name: str, stack: Floats, sampling: TextureSampling, colour: bool, settings: Settings
+) -> Floats:
     """`feature_block` with one value a cell. The texture of a colour image is that of its luma."""
     textures: dict[str, Measure] = {
         "filter-bank": derivative_energies,
@@ -60,8 +59,8 @@ def pooled_block(
 
 
 def projected_features(
-    stack: Stack, grid: Grid, colour: bool, settings: Settings, projection: Projection | None
-) -> tuple[Stack, Projection]:
+    stack: Floats, grid: Grid, colour: bool, settings: Settings, projection: Projection | None
+) -> tuple[Floats, Projection]:
     """All chosen blocks in the space of the centres, 0 outside the mask, and the map used."""
     blocks = [feature_block(name, stack, grid, colour, settings) for name in settings.features]
     if projection is None:
@@ -71,13 +70,13 @@ def projected_features(
 
 
 def fit_projection(
-    blocks: Sequence[Stack],
+    blocks: Sequence[Floats],
     grid: Grid,
     settings: Settings,
     channels: int,
     colour: bool,
     lag: float,
-    prepared: Callable[[Stack], Stack] = lambda feature: feature,
+    prepared: Callable[[Floats], Floats] = lambda feature: feature,
 ) -> Projection:
     """Weight, scale, whiten and reduce the blocks as the settings ask.
 
@@ -120,7 +119,7 @@ def _channel_weights(
     return np.repeat(given, each) / max(given) if name in by_channel else 1.0
 
 
-def _position(grid: Grid) -> Stack:
+def _position(grid: Grid) -> Floats:
     """Each voxel's place along the axes that the image spans, as a share of its longest side."""
     shape, spanned = grid.mask.shape, np.flatnonzero(grid.nearness)
     longest = np.multiply(shape, grid.steps)[spanned].max(initial=0)

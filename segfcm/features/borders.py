@@ -4,12 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.grid import FACES, Grid
+from segfcm.kernels.cpu import mrf_iterations
 from segfcm.ndimage.filters import LocalMean
 from segfcm.ndimage.types import Floats
 
 _ITERATIONS = 6
 _DEGREES_OF_FREEDOM = 10
-_NATS_A_BORDER_FACE, _NATS_A_TEXTURE = 3, 0.05
+_NATS_PER_BORDER_FACE, _NATS_PER_TEXTURE = 3, 0.05
 
 
 def redraw_borders(
@@ -29,12 +30,12 @@ def redraw_borders(
     if prior is not None:
         evidence += np.log(prior.reshape(evidence.shape) + np.float32(1e-30))
     around = LocalMean(grid.mask, 0.8 * window, grid.steps)
-    for _ in range(_ITERATIONS):
-        odds = evidence + np.float32(strength) * np.stack([around(one) for one in memberships])
-        odds -= odds.max(axis=0)
-        memberships = np.exp(odds, out=odds)
-        memberships *= grid.mask / memberships.sum(axis=0)
-    return memberships
+
+    def votes(beliefs: Floats) -> Floats:
+        return np.float32(strength) * np.stack([around(cluster) for cluster in beliefs])
+
+    odds = np.exp(evidence - evidence.max(axis=0)) * grid.mask
+    return mrf_iterations(odds, _ITERATIONS, votes=votes, start=memberships)
 
 
 def description_length(labels: NDArray[np.intp], count: int, features: Floats, grid: Grid) -> float:
@@ -42,7 +43,7 @@ def description_length(labels: NDArray[np.intp], count: int, features: Floats, g
     own = labels[grid.sample]
     pooled = _spread(own, features, grid)[1]
     cut = (labels[grid.shifted(grid.sample, FACES[:3])[0]] != own).mean(axis=1) @ grid.nearness
-    layout = _NATS_A_BORDER_FACE * cut + _NATS_A_TEXTURE * count
+    layout = _NATS_PER_BORDER_FACE * cut + _NATS_PER_TEXTURE * count
     return float(layout + np.linalg.slogdet(pooled)[1] / 2)
 
 

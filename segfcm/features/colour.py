@@ -3,17 +3,16 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from segfcm.errors import InputError
 from segfcm.grid import as_stack, from_stack
 from segfcm.jit import kernel, scalar
 from segfcm.kernels.formulas import ONE, ZERO, f32, power
+from segfcm.ndimage.types import Floats
 from segfcm.parallel import map_ranges
 
-Stack = NDArray[np.float32]
-
-_PIXELS_A_TASK = 1 << 16
+_PIXELS_PER_TASK = 1 << 16
 _VALUE_WEIGHT = 0.4
 # From linear sRGB to XYZ, each row over that of the D65 white, so that greys have a = b = 0.
 _TO_XYZ = np.array(
@@ -24,7 +23,7 @@ _TO_XYZ = (_TO_XYZ / _TO_XYZ.sum(axis=1, keepdims=True)).astype(f32)
 
 def rgb_features(
     image: ArrayLike, *, mask: ArrayLike | None = None, channel_axis: int = -1
-) -> Stack:
+) -> Floats:
     """Red, green and blue from 0 to 1, in the shape of `image`; 0 outside `mask`.
 
     `image` is ([z,] y, x) with three channels along `channel_axis`. White is the first of 1, 255,
@@ -38,7 +37,7 @@ def rgb_features(
 
 def hsv_features(
     image: ArrayLike, *, mask: ArrayLike | None = None, channel_axis: int = -1
-) -> Stack:
+) -> Floats:
     """Saturation times the cosine and the sine of hue, then 0.4 times value.
 
     Reds on either side of hue 0 stay close, and shading counts little. Shapes are as in
@@ -49,24 +48,24 @@ def hsv_features(
 
 def lab_features(
     image: ArrayLike, *, mask: ArrayLike | None = None, channel_axis: int = -1
-) -> Stack:
+) -> Floats:
     """CIELAB under D65, with lightness from 0 to 100. Shapes are as in `rgb_features`."""
     return _of_array(lab_block, image, mask, channel_axis)
 
 
-def rgb_block(rgb: Stack) -> Stack:
+def rgb_block(rgb: Floats) -> Floats:
     return rgb
 
 
-def hsv_block(rgb: Stack) -> Stack:
+def hsv_block(rgb: Floats) -> Floats:
     return _converted(_hsv, rgb)
 
 
-def lab_block(rgb: Stack) -> Stack:
+def lab_block(rgb: Floats) -> Floats:
     return _converted(_lab, rgb)
 
 
-def unit_colours(stack: Stack) -> Stack:
+def unit_colours(stack: Floats) -> Floats:
     """A public function's (3, z, y, x) colours, from 0 to 1."""
     if len(stack) != 3:
         raise InputError(f"expected red, green and blue, got {len(stack)} channels")
@@ -75,25 +74,27 @@ def unit_colours(stack: Stack) -> Stack:
 
 
 def _of_array(
-    block: Callable[[Stack], Stack], image: ArrayLike, mask: ArrayLike | None, channel_axis: int
-) -> Stack:
+    block: Callable[[Floats], Floats], image: ArrayLike, mask: ArrayLike | None, channel_axis: int
+) -> Floats:
     stack, grid = as_stack(image, mask, None, channel_axis)
     return from_stack(block(unit_colours(stack)) * grid.mask, image, channel_axis)
 
 
-def _converted(convert: Callable[..., None], rgb: Stack) -> Stack:
+def _converted(convert: Callable[..., None], rgb: Floats) -> Floats:
     rows = np.ascontiguousarray(rgb, f32).reshape(3, -1)
     out = np.empty_like(rows)
     map_ranges(
         lambda start, stop: convert(*rows[:, start:stop], *out[:, start:stop]),
         rows.shape[1],
-        _PIXELS_A_TASK,
+        _PIXELS_PER_TASK,
     )
     return out.reshape(rgb.shape)
 
 
 @kernel
-def _hsv(red: Stack, green: Stack, blue: Stack, cosine: Stack, sine: Stack, value: Stack) -> None:
+def _hsv(
+    red: Floats, green: Floats, blue: Floats, cosine: Floats, sine: Floats, value: Floats
+) -> None:
     for i in range(len(red)):
         r, g, b = red[i], green[i], blue[i]
         top = max(r, max(g, b))
@@ -125,7 +126,7 @@ def _compressed(x: f32) -> f32:
 
 
 @kernel
-def _lab(red: Stack, green: Stack, blue: Stack, lightness: Stack, a: Stack, b: Stack) -> None:
+def _lab(red: Floats, green: Floats, blue: Floats, lightness: Floats, a: Floats, b: Floats) -> None:
     for i in range(len(red)):
         r, g, u = _linear(red[i]), _linear(green[i]), _linear(blue[i])
         x = _compressed(_TO_XYZ[0, 0] * r + _TO_XYZ[0, 1] * g + _TO_XYZ[0, 2] * u)

@@ -16,13 +16,12 @@ from segfcm.config.regions import DEEP_MODEL
 from segfcm.errors import InputError, needs_extra
 from segfcm.features.colour import unit_colours
 from segfcm.grid import Grid, as_stack
+from segfcm.ndimage.types import Floats
 from segfcm.parallel import thread_count
 from segfcm.progress import stage
 
-Stack = NDArray[np.float32]
-
 _PATCHES = 780
-_FEATURES_A_PIXEL = 32
+_FEATURES_PER_PIXEL = 32
 _KINDS = ("dinov2", "dinov2_with_registers")
 _IMAGENET_MEAN, _IMAGENET_STD = np.array(
     [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32
@@ -35,7 +34,7 @@ def deep_features(
     *,
     mask: ArrayLike | None = None,
     channel_axis: int | None = None,
-) -> Stack:
+) -> Floats:
     """32 DINOv2 features at each pixel: shape (32, [z,] y, x), and 0 outside `mask`.
 
     `image` is grey, or sRGB along `channel_axis`; a volume is read slice by slice. `model` is a
@@ -50,12 +49,12 @@ def deep_features(
     return block if np.ndim(image) == 3 + (channel_axis is not None) else block[:, 0]
 
 
-def deep_block(stack: Stack, grid: Grid, colour: bool, settings: Settings) -> Stack:
+def deep_block(stack: Floats, grid: Grid, colour: bool, settings: Settings) -> Floats:
     """`deep_features` of (channel, z, y, x) values from 0 to 1."""
     return _at_pixels(stack, grid, colour, settings.deep_model)
 
 
-def patch_features(picture: Stack, mask: NDArray[np.bool_], colour: bool, model: str) -> Stack:
+def patch_features(picture: Floats, mask: NDArray[np.bool_], colour: bool, model: str) -> Floats:
     """The unit-length token of each patch of (channel, y, x): shape (features, rows, columns)."""
     if not colour and len(picture) > 1:
         raise InputError(f"deep features need a colour or grey image, not {len(picture)} channels")
@@ -64,7 +63,7 @@ def patch_features(picture: Stack, mask: NDArray[np.bool_], colour: bool, model:
     return _tokens(_Picture(digest, standard.shape, [standard]), model)
 
 
-def between_patches(patches: Stack, y: NDArray[Any], x: NDArray[Any]) -> Stack:
+def between_patches(patches: Floats, y: NDArray[Any], x: NDArray[Any]) -> Floats:
     """Interpolate (n, rows, columns) at `y` and `x`, which are shares of the height and width."""
     from scipy.ndimage import map_coordinates
 
@@ -72,12 +71,12 @@ def between_patches(patches: Stack, y: NDArray[Any], x: NDArray[Any]) -> Stack:
     return np.stack([map_coordinates(plane, places, order=1, mode="nearest") for plane in patches])
 
 
-def _at_pixels(stack: Stack, grid: Grid, colour: bool, model: str) -> Stack:
-    out = np.empty((_FEATURES_A_PIXEL, *grid.mask.shape), np.float32)
+def _at_pixels(stack: Floats, grid: Grid, colour: bool, model: str) -> Floats:
+    out = np.empty((_FEATURES_PER_PIXEL, *grid.mask.shape), np.float32)
     for z, mask in enumerate(grid.mask):
         patches = patch_features(stack[:, z], mask, colour, model)
         # Sums of tokens' entries keep distances roughly and, unlike PCA, suit every image.
-        groups = np.array_split(patches, _FEATURES_A_PIXEL)
+        groups = np.array_split(patches, _FEATURES_PER_PIXEL)
         out[:, z] = _resized(np.stack([group.sum(axis=0) for group in groups]), mask.shape)[0]
     out *= grid.mask
     return out
@@ -89,11 +88,11 @@ class _Picture:
 
     digest: bytes
     shape: tuple[int, ...]
-    pixels: list[Stack] = field(compare=False)
+    pixels: list[Floats] = field(compare=False)
 
 
 @lru_cache(maxsize=4)
-def _tokens(picture: _Picture, name: str) -> Stack:
+def _tokens(picture: _Picture, name: str) -> Floats:
     network = _network(name)
     import torch
 
@@ -112,7 +111,7 @@ def _tokens(picture: _Picture, name: str) -> Stack:
     return (tokens / np.linalg.norm(tokens, axis=1, keepdims=True)).T.reshape(-1, rows, columns)
 
 
-def _resized(planes: Stack, shape: tuple[int, ...]) -> Any:
+def _resized(planes: Floats, shape: tuple[int, ...]) -> Any:
     import torch
 
     batch = torch.from_numpy(planes)[None]

@@ -8,13 +8,10 @@ from numpy.typing import NDArray
 from segfcm.features.superpixels import Superpixels
 from segfcm.jit import kernel, scalar
 from segfcm.kernels.formulas import ONE, f32, log2
-
-Floats = NDArray[np.float32]
-Doubles = NDArray[np.float64]
-Labels = NDArray[np.int32]
+from segfcm.ndimage.types import Doubles, Floats, Labels
 
 _LIGHTNESS_BINS, _CHROMA_BINS, _KEPT_COLOURS = 5, 7, 48
-_DIRECTIONS, _STRENGTHS, _OCTAVES_A_BIN = 4, 4, f32(1.8)
+_DIRECTIONS, _STRENGTHS, _OCTAVES_PER_BIN = 4, 4, f32(1.8)
 _GRADIENT_WEIGHT = f32(1.5)
 _SMOOTH_EDGE, _FINE_EDGE, _TEXTURE = 1.2, 0.4, 0.7  # The powers of each in a border's contrast.
 
@@ -124,6 +121,6 @@ def _count(
             cosine, sine = dx * dx - dy * dy, f32(2) * dx * dy
             direction = 2 * int(abs(sine) > abs(cosine)) + int(sine + cosine < 0)
             octaves = log2(f32(2) * np.sqrt(dy * dy + dx * dx) + ONE)
-            level, upper = _between(octaves / _OCTAVES_A_BIN, _STRENGTHS)
+            level, upper = _between(octaves / _OCTAVES_PER_BIN, _STRENGTHS)
             gradients[own, direction, level] += ONE - upper
             gradients[own, direction, level + 1] += upper

@@ -10,11 +10,9 @@ from segfcm.features.pooling import PoolingBlocks, directions, textured_axes, vo
 from segfcm.features.texture import like_image, value_range
 from segfcm.grid import Grid, as_stack
 from segfcm.jit import kernel, scalar
-from segfcm.ndimage.types import Floats
+from segfcm.ndimage.types import Doubles, Floats, Index
 
 Levels = NDArray[np.int32]
-Index = NDArray[np.intp]
-Doubles = NDArray[np.float64]
 f32 = np.float32
 
 GLCM_PROPERTIES = ("contrast", "homogeneity", "energy", "entropy", "correlation")

@@ -1,5 +1,6 @@
 """Cells of a few voxels. Texture is no property of one voxel, so it is measured once a cell."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -10,9 +11,10 @@ from numpy.typing import NDArray
 
 from segfcm.grid import Grid, box_offsets
 from segfcm.jit import kernel
-from segfcm.ndimage.filters import VOXELS_A_TASK, Offsets, blur, filter_row
+from segfcm.ndimage.filters import Offsets, blur, filter_row
+from segfcm.ndimage.resampling import enlarge
 from segfcm.ndimage.types import Floats
-from segfcm.parallel import map_ranges
+from segfcm.parallel import map_rows
 
 ENERGY_FLOOR = 1e-6
 """Detail fainter than a thousandth of the image's range counts as flat."""
@@ -98,25 +100,17 @@ class PoolingBlocks:
         """Interpolate (n, *shape), which is 0 outside the mask, linearly back to the voxels."""
         if prod(self.size) == 1:
             return stack
-        mask = self.fine.mask
+        mask, size = self.fine.mask, self.size.tolist()
         out = np.empty((len(stack), *mask.shape), np.float32)
-        covered = np.concatenate([self.grid.mask[None], stack], dtype=np.float32)
-        places = tuple(
-            ((np.arange(length) + 0.5) / size - 0.5).clip(0, count - 1).astype(np.float32)
-            for length, size, count in zip(mask.shape, self.size, self.shape, strict=True)
-        )
-
-        def work(start: int, stop: int) -> None:
-            scratch = np.zeros((2, mask.shape[2] + 1), np.float32)
-            _enlarge_rows(covered, mask, *places, start, stop, scratch, out)
-
-        map_ranges(work, prod(mask.shape[:2]), max(VOXELS_A_TASK // mask.shape[2], 1))
+        for coarse, fine in zip(stack, out, strict=True):
+            enlarge(coarse, size, mask.shape, fine)
+        if self.fine.count < mask.size:  # Blocks outside the mask must not dim their neighbours.
+            out *= mask / enlarge(self.grid.mask, size, mask.shape).clip(1e-30)
         return out
 
-    def map_rows(self, work: Any) -> None:
-        """Call `work(start, stop)` on ranges of the rows of cells, counted through z and y."""
-        voxels_a_row = self.shape[2] * prod(self.size.tolist())
-        map_ranges(work, prod(self.shape[:2]), max(VOXELS_A_TASK // voxels_a_row, 1))
+    def map_rows(self, work: Callable[[int, int], None]) -> None:
+        """Call `work(start, stop)` on ranges of the rows of blocks, counted through z and y."""
+        map_rows(work, (*self.shape[:2], self.shape[2] * prod(self.size.tolist())))
 
     def _pooled(
         self,
@@ -180,41 +174,3 @@ def _pool_rows(
         for i in range(len(means)):
             means[i] /= max(shares[i], one)
             shares[i] /= voxels
-
-
-@kernel
-def _enlarge_rows(
-    covered: Floats,
-    mask: NDArray[np.bool_],
-    planes: Floats,
-    lines: Floats,
-    columns: Floats,
-    start: int,
-    stop: int,
-    scratch: Floats,
-    out: Floats,
-) -> None:
-    """`covered[0]` is the cells' mask. Dividing by it leaves outside cells no say."""
-    _, depth, height, width = covered.shape
-    blend, gain = scratch[0], scratch[1]
-    for row in range(start, stop):
-        z, y = row // len(lines), row % len(lines)
-        k, j, inside = int(planes[z]), int(lines[y]), mask[z, y]
-        up, down = planes[z] - np.float32(k), lines[y] - np.float32(j)
-        above, below = min(k + 1, depth - 1), min(j + 1, height - 1)
-        for n in range(len(covered)):
-            a, b = covered[n, k, j], covered[n, k, below]
-            c, d = covered[n, above, j], covered[n, above, below]
-            for i in range(width):
-                near, far = a[i] + down * (b[i] - a[i]), c[i] + down * (d[i] - c[i])
-                blend[i] = near + up * (far - near)
-            target = out[n - 1, z, y] if n else gain
-            for x in range(len(columns)):
-                left = np.uint32(columns[x])
-                rise = blend[left + np.uint32(1)] - blend[left]
-                target[x] = blend[left] + (columns[x] - np.float32(left)) * rise
-            for x in range(len(columns)):
-                if n:
-                    target[x] *= gain[x]
-                else:
-                    gain[x] = np.float32(1) / gain[x] if inside[x] else np.float32(0)

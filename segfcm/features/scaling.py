@@ -16,7 +16,7 @@ from segfcm.partition import Projection
 Matrix = NDArray[np.float64]
 
 _SAMPLES = 1 << 14
-_VOXELS_A_CHUNK = 1 << 13
+_VOXELS_PER_CHUNK = 1 << 13
 _RIDGE = 1e-3
 _ROUNDING = 1e-6  # A float32 feature that varies by less than this share of itself is constant.
 
@@ -114,5 +114,5 @@ def project(blocks: Sequence[Floats], grid: Grid, projection: Projection) -> Flo
         chunk -= mean[:, None]
         np.multiply(matrix @ chunk, inside[start:stop], out=out[:, start:stop])
 
-    map_ranges(work, len(inside), _VOXELS_A_CHUNK)
+    map_ranges(work, len(inside), _VOXELS_PER_CHUNK)
     return out.reshape(-1, *grid.mask.shape)

@@ -5,9 +5,7 @@ from numpy.typing import NDArray
 
 from segfcm.jit import kernel
 from segfcm.kernels.formulas import f32
-
-Floats = NDArray[np.float32]
-Labels = NDArray[np.int32]
+from segfcm.ndimage.types import Floats, Labels
 
 _ROUNDS = 4
 _COMPACTNESS = 10.0

@@ -15,11 +15,9 @@ from segfcm.features.upsampling import follow_edges
 from segfcm.grid import Grid, as_stack
 from segfcm.kernels.cpu import strongest
 from segfcm.ndimage.filters import LocalMean
+from segfcm.ndimage.types import Floats, Labels
 
-Stack = NDArray[np.float32]
-Labels = NDArray[np.int32]
-
-_LEAST_CELLS, _CELLS_A_SUPERPIXEL = 150_000, 64
+_LEAST_CELLS, _CELLS_PER_SUPERPIXEL = 150_000, 64
 _CHROMA_GAIN = np.array([1, 2, 2], np.float32)[:, None, None, None]
 _MOST_INKS = 64
 
@@ -63,8 +61,8 @@ def tile_array(
 class Canvas:
     """A 2-D image averaged in square cells, so that the work on it does not grow with its size."""
 
-    def __init__(self, stack: Stack, grid: Grid, colour: bool, superpixels: int) -> None:
-        wanted = max(_LEAST_CELLS, _CELLS_A_SUPERPIXEL * superpixels)
+    def __init__(self, stack: Floats, grid: Grid, colour: bool, superpixels: int) -> None:
+        wanted = max(_LEAST_CELLS, _CELLS_PER_SUPERPIXEL * superpixels)
         self.side = max(round((grid.mask.size / wanted) ** 0.5), 1)
         self.pooling = PoolingBlocks(grid, np.array([1, self.side, self.side]))
         self.full, self.colour, self.grid = stack, colour, self.pooling.grid
@@ -72,7 +70,7 @@ class Canvas:
         self.values = stack if self.side == 1 else np.stack([self.pooling.mean(c) for c in stack])
 
     @cached_property
-    def sharp(self) -> Stack:
+    def sharp(self) -> Floats:
         """(3, 1, y, x) in Lab units. Chroma counts double, since it changes less with the light."""
         if self.colour:
             return lab_block(self.values) * _CHROMA_GAIN
@@ -83,7 +81,7 @@ class Canvas:
         return np.pad(100 * values, [(0, 3 - len(values)), (0, 0), (0, 0), (0, 0)])
 
     @cached_property
-    def soft(self) -> Stack:
+    def soft(self) -> Floats:
         """`sharp` after a Gaussian of one cell."""
         blurred = LocalMean(self.grid.mask, 1)
         return np.stack([blurred(channel) for channel in self.sharp])
@@ -130,7 +128,7 @@ class Superpixels:
         shape = self.labels.shape
         return (self.mean(np.indices(shape, float)) + 0.5) / np.array(shape)[:, None]
 
-    def enlarge(self, memberships: Stack) -> Stack:
+    def enlarge(self, memberships: Floats) -> Floats:
         """From (clusters, superpixels) to the full image: shape (clusters, 1, y, x)."""
         full, side = self._followed(memberships, blend=True), self.canvas.side
         labels = strongest(full.reshape(len(full), -1))
@@ -149,19 +147,19 @@ class Superpixels:
         numbers = np.arange(1, len(self.sizes) + 1, dtype=np.float32)
         return self._followed(numbers[None], blend=False)[0, 0].astype(np.int32) - 1
 
-    def _followed(self, values: Stack, blend: bool) -> Stack:
+    def _followed(self, values: Floats, blend: bool) -> Floats:
         canvas = self.canvas
         image, mask = canvas.full[:, 0], canvas.pooling.fine.mask[0]
         colours = self.mean(canvas.values)
         return follow_edges(values, self.labels, colours, canvas.side, image, mask, blend)[:, None]
 
 
-def paint(values: Stack, labels: NDArray[np.integer]) -> Stack:
+def paint(values: Floats, labels: NDArray[np.integer]) -> Floats:
     """`values`, (n, pieces), on a (y, x) map of pieces: (n, 1, y, x), and 0 where the map is -1."""
     return np.pad(values, [(0, 0), (0, 1)]).take(labels[None], axis=1)
 
 
-def find_palette(stack: Stack, grid: Grid) -> tuple[Stack, NDArray[np.int8]] | None:
+def find_palette(stack: Floats, grid: Grid) -> tuple[Floats, NDArray[np.int8]] | None:
     """For a drawing, its few flat colours, (channel, inks), and a (y, x) map of them.
 
     None for any other image. Superpixels would swallow a drawing's thin lines.

@@ -5,12 +5,9 @@ from numpy.typing import NDArray
 
 from segfcm.jit import kernel
 from segfcm.kernels.formulas import ONE, ZERO, f32
-from segfcm.parallel import map_ranges
+from segfcm.ndimage.types import Floats, Labels
+from segfcm.parallel import map_rows
 
-Floats = NDArray[np.float32]
-Labels = NDArray[np.int32]
-
-_PIXELS_A_TASK = 1 << 18
 _SAME_COLOUR = f32(0.05**2)
 _SAME_VALUE = f32(0.05)
 
@@ -39,7 +36,7 @@ def follow_edges(
         scratch = np.empty(len(values), f32)
         _follow(*tables, padded, side, image, mask, blend, start, stop, scratch, out)
 
-    map_ranges(work, len(labels), max(_PIXELS_A_TASK // (side * mask.shape[1]), 1))
+    map_rows(work, (1, len(labels), side * mask.shape[1]))
     return out
 
 

@@ -1,5 +1,6 @@
 """Linear filters given as offsets and weights, and the masked Gaussian that is built on them."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,23 +9,16 @@ from numpy.typing import NDArray
 from segfcm.jit import kernel, scalar
 from segfcm.ndimage.resampling import block_sizes, enlarge, shrink
 from segfcm.ndimage.types import Floats, Mask, Spacing
-from segfcm.parallel import map_ranges
+from segfcm.parallel import map_rows
 
 Offsets = NDArray[np.intp]
 """Shape (taps, 3): z, y, x."""
-
-VOXELS_A_TASK = 1 << 19
 
 
 def correlate(volume: Floats, offsets: Offsets, weights: Floats) -> Floats:
     """The weighted sum of a (z, y, x) volume at `offsets`, with 0 beyond its border."""
     out = np.empty(volume.shape, np.float32)
-    depth, height, width = volume.shape
-    map_ranges(
-        lambda start, stop: _correlate_rows(volume, offsets, weights, start, stop, out),
-        depth * height,
-        max(VOXELS_A_TASK // width, 1),
-    )
+    map_rows(partial(_correlate_rows, volume, offsets, weights, out), volume.shape)
     return out
 
 
@@ -103,7 +97,7 @@ def filter_row(
 
 @kernel
 def _correlate_rows(
-    volume: Floats, offsets: Offsets, weights: Floats, start: int, stop: int, out: Floats
+    volume: Floats, offsets: Offsets, weights: Floats, out: Floats, start: int, stop: int
 ) -> None:
     height = volume.shape[1]
     for row in range(start, stop):

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from segfcm.jit import kernel
 from segfcm.ndimage.types import Floats, Spacing
+from segfcm.parallel import map_rows
 
 
 def block_sizes(spacing: Spacing, target: float) -> tuple[int, ...]:
@@ -26,14 +28,49 @@ def shrink(array: NDArray[Any], blocks: Sequence[int]) -> Floats:
     return np.divide(array, np.prod(blocks), dtype=np.float32)
 
 
-def enlarge(array: NDArray[Any], blocks: Sequence[int], shape: Sequence[int]) -> Floats:
+def enlarge(
+    array: NDArray[Any], blocks: Sequence[int], shape: Sequence[int], out: Floats | None = None
+) -> Floats:
     """Undo `shrink` by linear interpolation, giving an array of `shape`."""
-    values = array.astype(np.float32, copy=False)
-    for axis, size in reversed(list(enumerate(blocks))):
-        if size > 1:
-            place = ((np.arange(shape[axis], dtype=np.float32) + 0.5) / size - 0.5).clip(0)
-            below = place.astype(np.intp)
-            rise = np.diff(values, axis=axis, append=values.take([-1], axis)).take(below, axis)
-            rise *= (place % 1).reshape(-1, *[1] * (array.ndim - axis - 1))
-            values = np.add(values.take(below, axis), rise, out=rise)
-    return values
+    coarse = np.ascontiguousarray(array, np.float32).reshape(-1, *array.shape[-2:])
+    out = np.empty(shape, np.float32) if out is None else out
+    fine = out.reshape(-1, *shape[-2:])
+    places = [
+        ((np.arange(length) + 0.5) / size - 0.5).clip(0, count - 1).astype(np.float32)
+        for length, size, count in zip(fine.shape, (1, *blocks)[-3:], coarse.shape, strict=True)
+    ]
+
+    def work(start: int, stop: int) -> None:
+        _enlarge_rows(coarse, *places, start, stop, np.zeros(coarse.shape[2] + 1, np.float32), fine)
+
+    map_rows(work, fine.shape)
+    return out
+
+
+@kernel
+def _enlarge_rows(
+    coarse: Floats,
+    planes: Floats,
+    lines: Floats,
+    columns: Floats,
+    start: int,
+    stop: int,
+    blend: Floats,
+    out: Floats,
+) -> None:
+    """Blend the four coarse rows around each row of `out`, then interpolate along that blend."""
+    depth, height, width = coarse.shape
+    for row in range(start, stop):
+        z, y = row // len(lines), row % len(lines)
+        k, j = int(planes[z]), int(lines[y])
+        up, down = planes[z] - np.float32(k), lines[y] - np.float32(j)
+        above, below = min(k + 1, depth - 1), min(j + 1, height - 1)
+        a, b, c, d = coarse[k, j], coarse[k, below], coarse[above, j], coarse[above, below]
+        for i in range(width):
+            near, far = a[i] + down * (b[i] - a[i]), c[i] + down * (d[i] - c[i])
+            blend[i] = near + up * (far - near)
+        target = out[z, y]
+        for x in range(len(columns)):
+            left = np.uint32(columns[x])
+            rise = blend[left + np.uint32(1)] - blend[left]
+            target[x] = blend[left] + (columns[x] - np.float32(left)) * rise

@@ -10,9 +10,8 @@ from segfcm.kernels import Array, backend, beside
 from segfcm.kernels.cpu.median import median_filter
 from segfcm.ndimage.filters import LocalMean
 from segfcm.ndimage.subsampling import subsample
+from segfcm.ndimage.types import Floats
 from segfcm.preprocess.noise import measure_noise
-
-Stack = NDArray[np.float32]
 
 _SQUARED_RADII = {True: (2, 6), False: (5, 13)}  # Of the two passes, in 3-D and in a plane.
 # The squared differences, in noise variances, at which the two passes' weights reach 0.
@@ -26,7 +25,7 @@ def denoise_gaussian(
     mask: ArrayLike | None = None,
     spacing: Sequence[float] | None = None,
     channel_axis: int | None = None,
-) -> Stack:
+) -> Floats:
     """Blur a 2-D or 3-D `image` by `sigma`, in the units of `spacing`; 0 outside `mask`.
 
     By default `sigma` grows with the noise, from nothing to one voxel.
@@ -43,7 +42,7 @@ def denoise_median(
     mask: ArrayLike | None = None,
     spacing: Sequence[float] | None = None,
     channel_axis: int | None = None,
-) -> Stack:
+) -> Floats:
     """The median over 3 x 3 pixels or 3 x 3 x 3 voxels; 0 outside `mask`.
 
     >>> float(denoise_median([[1, 1, 1], [1, 9, 1], [1, 1, 1]]).max())
@@ -60,7 +59,7 @@ def denoise_nlm(
     mask: ArrayLike | None = None,
     spacing: Sequence[float] | None = None,
     channel_axis: int | None = None,
-) -> Stack:
+) -> Floats:
     """Non-local means (Buades 2005) of a 2-D or 3-D `image`; 0 outside `mask`.
 
     `noise` is the noise's standard deviation, measured by default. A clean image is left alone.
@@ -70,13 +69,13 @@ def denoise_nlm(
     return from_stack(non_local_means(stack, grid, levels, grain), image, channel_axis)
 
 
-def gaussian_width(stack: Stack, grid: Grid, noise: NDArray[np.float64], grain: int) -> float:
+def gaussian_width(stack: Floats, grid: Grid, noise: NDArray[np.float64], grain: int) -> float:
     """A sigma that reaches one grain where the noise is a quarter of the image's deviation."""
     deviation = stack.reshape(len(stack), -1)[:, subsample(grid.sample, 20_000)].std(axis=1)
     return grid.finest * grain * min(4 * float(noise.sum() / max(deviation.sum(), 1e-30)), 1)
 
 
-def gaussian(stack: Stack, grid: Grid, sigma: float) -> Stack:
+def gaussian(stack: Floats, grid: Grid, sigma: float) -> Floats:
     """Gaussian blur of (channel, z, y, x), weighted by the mask so that no edge darkens."""
     mean = LocalMean(grid.mask, sigma, grid.steps)
     return mean(stack[0])[None] if len(stack) == 1 else np.stack([*map(mean, stack)])

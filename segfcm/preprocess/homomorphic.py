@@ -9,10 +9,9 @@ from scipy import ndimage
 from segfcm.errors import InputError
 from segfcm.grid import Grid, as_stack, from_stack
 from segfcm.ndimage.resampling import block_sizes, enlarge, shrink
+from segfcm.ndimage.types import Floats
 
-Stack = NDArray[np.float32]
-
-_SIGMAS_A_SIDE, _BLOCKS_A_SIGMA = 8, 4
+_SIGMAS_PER_SIDE, _BLOCKS_PER_SIGMA = 8, 4
 _BLACK = 0.1
 """Of the mean brightness. What is darker is a surround or a hole, and says nothing of light."""
 
@@ -25,7 +24,7 @@ def correct_homomorphic(
     mask: ArrayLike | None = None,
     spacing: Sequence[float] | None = None,
     channel_axis: int | None = None,
-) -> Stack:
+) -> Floats:
     """Even out the light on a 2-D or 3-D `image` whose 0 is black; the result is 0 outside `mask`.
 
     Changes slower than `sigma`, in the units of `spacing`, count as light. By default it is an
@@ -43,21 +42,21 @@ def correct_homomorphic(
     return from_stack(stack, image, channel_axis)
 
 
-def illumination_field(stack: Stack, grid: Grid, colour: bool, sigma: float | None) -> Stack:
+def illumination_field(stack: Floats, grid: Grid, colour: bool, sigma: float | None) -> Floats:
     """The smooth positive field, (1 or channels, z, y, x), that `stack` is divided by."""
     sides = np.multiply(grid.steps, grid.mask.shape) * (grid.nearness > 0)
-    sigma = sigma or max(sides.max() / _SIGMAS_A_SIDE, grid.finest)
+    sigma = sigma or max(sides.max() / _SIGMAS_PER_SIDE, grid.finest)
     lights = stack.sum(axis=0, keepdims=True) if colour else stack
     fields = [_field(light, grid, sigma) for light in lights]
     return fields[0][None] if len(fields) == 1 else np.stack(fields)
 
 
-def _field(light: Stack, grid: Grid, sigma: float) -> Stack:
+def _field(light: Floats, grid: Grid, sigma: float) -> Floats:
     lit = grid.mask & (light > max(_BLACK * light.sum() / max(grid.count, 1), 0))
     if not lit.any():
         return np.ones_like(light)
     spanned = np.array(light.shape) > 1
-    blocks = np.minimum(block_sizes(grid.steps, sigma / _BLOCKS_A_SIGMA), light.shape)
+    blocks = np.minimum(block_sizes(grid.steps, sigma / _BLOCKS_PER_SIGMA), light.shape)
     # One empty block all around carries the slope past the outermost centres.
     rim = [(int(each), int(each)) for each in spanned]
     total, weight = (np.pad(shrink(part, blocks.tolist()), rim) for part in (light * lit, lit))
@@ -72,13 +71,13 @@ def _field(light: Stack, grid: Grid, sigma: float) -> Stack:
     ]
 
 
-def _local_planes(values: Stack, weight: Stack, sigmas: NDArray[np.float64]) -> Stack:
+def _local_planes(values: Floats, weight: Floats, sigmas: NDArray[np.float64]) -> Floats:
     """The height of the plane fitted under a Gaussian at each point.
 
     A Gaussian mean would see only the inner side at a border, and leave a halo there.
     """
 
-    def moment(maps: Stack, powers: NDArray[np.intp]) -> Stack:
+    def moment(maps: Floats, powers: NDArray[np.intp]) -> Floats:
         for axis in np.flatnonzero(sigmas):
             reach = min(int(3 * sigmas[axis] + 0.5), maps.shape[axis])
             apart = np.arange(-reach, reach + 1) / sigmas[axis]

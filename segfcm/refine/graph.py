@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.jit import kernel
-from segfcm.refine.merging import Doubles, Floats, Index, Tree
+from segfcm.kernels.cpu import mrf_iterations
+from segfcm.ndimage.types import Doubles, Floats, Index
+from segfcm.refine.merging import Tree
 
 _ITERATIONS = 6
 _STEEPNESS = 3.0
@@ -81,13 +83,14 @@ class RegionGraph:
         real = np.append(self.realness(len(memberships)), 1)[self.tree.removed]
         bonds = np.tile(self.lengths * (1 - real) * (1 - np.ptp(self.spots[self.pairs], axis=1)), 2)
         bonds *= strength / np.bincount(here, np.tile(self.lengths, 2), count)[here]
-        beliefs = memberships.astype(float)
-        for _ in range(_ITERATIONS):
-            votes = np.array([np.bincount(here, bonds * row[there], count) for row in beliefs])
-            odds = memberships * np.exp(votes)
-            # Half steps, or two neighbours would swap clusters for ever.
-            beliefs = (beliefs + odds / odds.sum(axis=0)) / 2
-        return beliefs.astype(np.float32)
+
+        def votes(beliefs: Floats) -> Floats:
+            sums = [np.bincount(here, bonds * row[there], count) for row in beliefs[:, 0, 0]]
+            return np.array(sums, np.float32)[:, None, None]
+
+        # Without damping, two neighbours would swap clusters for ever.
+        evidence = np.ascontiguousarray(memberships[:, None, None], np.float32)
+        return mrf_iterations(evidence, _ITERATIONS, votes=votes, damped=True)[:, 0, 0]
 
 
 def _medians(values: Doubles, groups: Index) -> Doubles:

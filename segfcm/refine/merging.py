@@ -3,14 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from segfcm.jit import kernel, scalar
 from segfcm.kernels.formulas import ZERO, f32
-
-Floats = NDArray[np.float32]
-Doubles = NDArray[np.float64]
-Index = NDArray[np.intp]
+from segfcm.ndimage.types import Doubles, Floats, Index
 
 _DEAD, _BARRED = 2e30, 1e30
 

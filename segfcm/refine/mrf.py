@@ -35,5 +35,5 @@ def potts_mean_field(memberships: Array, grid: Grid, strength: float) -> Array:
     # Noise can put a voxel right on the wrong centre; the floor lets neighbours overrule it.
     floor = min(0.01 * strength, 0.05)
     return backend(memberships).mrf_iterations(
-        memberships, coupling.astype(np.float32), floor, _ITERATIONS
+        memberships, _ITERATIONS, coupling=coupling.astype(np.float32), floor=floor
     )

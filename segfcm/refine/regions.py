@@ -5,8 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from segfcm.config import Settings
 from segfcm.errors import InputError
-
-Index = NDArray[np.intp]
+from segfcm.ndimage.types import Index
 
 _SPECK_SHARE = 1 / 2000
 _LARGEST_SPECK = {2: 64, 3: 8}  # In a volume, a dozen voxels may be a lesion.

@@ -76,7 +76,7 @@ def test_every_kernel_compiles_for_sm_90(monkeypatch):
     kernels.neighbour_sum(maps, mask, np.ones((3, 3, 3), "f4"), maps)
     kernels.dissent_maps(rows, centers, rows, mask, 2, rows)
     kernels.rival_sums(maps, np.ones(3, "f4"), 2, maps)
-    kernels.mrf_iterations(maps, np.ones(3, "f4"), 0.1, 1)
+    kernels.mrf_iterations(maps, 1, coupling=np.ones(3, "f4"), floor=0.1)
     kernels.non_local_means(maps[0], mask, offsets, offsets[0], 1, 1, maps[1])
     kernels.guided_mean(maps[0], maps[0], mask, offsets, 1, maps[1])
     memory.absent.cache_clear()

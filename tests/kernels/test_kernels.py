@@ -99,7 +99,7 @@ def test_mrf_iterations(scene):
     _, mask, rng = scene
     evidence, coupling = soft(mask, rng), np.float32([0.2, 0.5, 0.7])
     evidence[0, 0, :2] = 0
-    beliefs = down(kernels.mrf_iterations(up(evidence), coupling, 0.02, 2))
+    beliefs = down(kernels.mrf_iterations(up(evidence), 2, coupling=coupling, floor=0.02))
     np.testing.assert_allclose(beliefs, naive.mean_field(evidence, coupling, 0.02, 2), atol=1e-5)
     assert not beliefs[0, 0, :2].any()
 

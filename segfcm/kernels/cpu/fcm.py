@@ -7,12 +7,11 @@ from numpy.typing import NDArray
 
 from segfcm.jit import kernel, scalar
 from segfcm.kernels.formulas import LEAST_COST, ONE, ZERO, closeness, f32, larger, power, smaller
+from segfcm.ndimage.types import Floats
 from segfcm.parallel import map_ranges
 
-Floats = NDArray[np.float32]
-
 _BLOCK = 256  # Samples whose costs stay in the first-level cache.
-_WORK_A_TASK = 1 << 22
+_WORK_PER_TASK = 1 << 22
 _NO_ROW, _NO_ROWS = np.empty(0, f32), np.empty((0, 0), f32)
 _NO_MASK, _NO_LABELS = np.empty(0, bool), np.empty(0, np.int32)
 
@@ -53,7 +52,7 @@ def fcm_pass(
         _pass(*arguments, start, stop, np.empty((2 * clusters + 5) * _BLOCK, f32), sums)
         return sums
 
-    step = max(_WORK_A_TASK // (clusters * (features + 2) * _BLOCK), 1) * _BLOCK
+    step = max(_WORK_PER_TASK // (clusters * (features + 2) * _BLOCK), 1) * _BLOCK
     first, *others = map_ranges(work, count, step)
     return sum(others, first)
 
@@ -193,7 +192,7 @@ def strongest(memberships: Floats) -> NDArray[np.uint8]:
             memberships, start, stop, np.empty((2, _BLOCK), f32), labels
         ),
         len(labels),
-        _WORK_A_TASK // 8,
+        _WORK_PER_TASK // 8,
     )
     return labels
 

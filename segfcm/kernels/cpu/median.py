@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 from segfcm.grid import Grid, box_offsets
 from segfcm.jit import kernel
-from segfcm.kernels.cpu.tiles import Floats, filter_tiles
+from segfcm.kernels.cpu.tiles import filter_tiles
 from segfcm.kernels.formulas import larger, smaller
+from segfcm.ndimage.types import Floats
 
 _RUN = 256
 

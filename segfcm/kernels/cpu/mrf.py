@@ -1,40 +1,78 @@
-"""Mean-field sweeps of a Potts model on a voxel grid."""
+"""The mean field of a Potts model, for voxels, pooling blocks and superpixels alike."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.jit import kernel
-from segfcm.kernels.cpu.neighbours import VOXELS_A_TASK, Floats
 from segfcm.kernels.formulas import ONE, ZERO, belief, f32
-from segfcm.parallel import map_ranges
+from segfcm.ndimage.types import Floats
+from segfcm.parallel import map_rows
+
+_UNCOUPLED = np.zeros(3, f32)
 
 
-def mrf_iterations(evidence: Floats, coupling: Floats, floor: float, sweeps: int) -> Floats:
-    """Return the beliefs, (clusters, z, y, x), after `sweeps` sweeps that start from `evidence`.
+def mrf_iterations(
+    evidence: Floats,
+    iterations: int,
+    *,
+    coupling: Floats = _UNCOUPLED,
+    floor: float = 0,
+    votes: Callable[[Floats], Floats] | None = None,
+    start: Floats | None = None,
+    damped: bool = False,
+) -> Floats:
+    """Iterate `belief ~ (evidence + floor) * exp(votes of the neighbours)`.
 
-    `coupling` weights the face neighbours along z, y and x. Rows are updated like the squares of
-    a chessboard, so no thread reads a row that another writes.
+    Parameters
+    ----------
+    evidence : float32 array of shape (clusters, z, y, x)
+        Each cluster's odds without neighbours. Where they are 0, the belief stays 0.
+    iterations : int
+    coupling : float32 array of shape (3,)
+        The log-odds that a face neighbour along z, y or x adds to its cluster.
+    floor : float
+        Added to evidence above 0, so that neighbours can overrule a very sure voxel.
+    votes : callable, optional
+        For any other neighbourhood: from the beliefs to the log-odds that they add, in that shape.
+    start : array shaped like `evidence`, optional
+        The first beliefs. By default they are the evidence.
+    damped : bool
+        Move only halfway in each iteration.
+
+    Returns
+    -------
+    beliefs : float32 array shaped like `evidence`
     """
-    clusters, depth, height, width = evidence.shape
-    beliefs = evidence.copy()
+    clusters, _, _, width = evidence.shape
+    beliefs, field = (evidence if start is None else start).copy(), np.empty((0, 0, 0, 0), f32)
 
-    def work(colour: int, start: int, stop: int) -> None:
+    def work(parity: int, first: int, last: int) -> None:
         scratch = np.zeros((clusters + 3, width + 2), f32)
-        _sweep_rows(evidence, coupling, f32(floor), colour, start, stop, scratch, beliefs)
+        _update_rows(evidence, field, coupling, f32(floor), parity, first, last, scratch, beliefs)
 
-    for half in range(2 * sweeps):
-        map_ranges(partial(work, half % 2), depth * height, max(VOXELS_A_TASK // width, 1))
+    for _ in range(iterations):
+        if votes is not None:
+            field = np.ascontiguousarray(votes(beliefs), f32)
+            field -= field.max(axis=0)  # The exponential cannot overflow then.
+        before = beliefs.copy() if damped else None
+        # Rows take turns like the squares of a chessboard, so no thread reads what another writes.
+        for parity in (0, 1):
+            map_rows(partial(work, parity), evidence.shape[1:])
+        if before is not None:
+            beliefs = (beliefs + before) / 2
     return beliefs
 
 
 @kernel
-def _sweep_rows(
+def _update_rows(
     evidence: Floats,
+    field: Floats,
     coupling: NDArray[np.float32],
     floor: f32,
-    colour: int,
+    parity: int,
     start: int,
     stop: int,
     scratch: Floats,
@@ -46,7 +84,7 @@ def _sweep_rows(
     along_z, along_y, along_x = coupling[0], coupling[1], coupling[2]
     for row in range(start, stop):
         z, y = row // height, row % height
-        if (z + y) % 2 != colour:
+        if (z + y) % 2 != parity:
             continue
         for x in range(width):
             total[x] = ZERO
@@ -59,8 +97,10 @@ def _sweep_rows(
             for x in range(width):
                 middle[x] = own[x]
                 new[x] = along_z * (below[x] + above[x]) + along_y * (before[x] + after[x])
+            others = field[k, z, y] if field.size else nothing
             for x in range(width):
-                new[x] = belief(given[x], floor, new[x] + along_x * (left[x] + right[x]))
+                votes = new[x] + along_x * (left[x] + right[x]) + others[x]
+                new[x] = belief(given[x], floor, votes)
                 total[x] += new[x]
         for x in range(width):
             total[x] = ONE / total[x] if total[x] > 0 else ZERO

@@ -1,5 +1,6 @@
 """Sums over each voxel's 3 x 3 x 3 neighbourhood, and the maps that spatial methods sum."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,9 @@ from numpy.typing import NDArray
 from segfcm.grid import FACES
 from segfcm.jit import kernel
 from segfcm.kernels.formulas import ZERO, dissent, f32, power
-from segfcm.parallel import map_ranges
+from segfcm.ndimage.types import Floats
+from segfcm.parallel import VOXELS_PER_TASK, map_ranges, map_rows
 
-Floats = NDArray[np.float32]
-
-VOXELS_A_TASK = 1 << 17
 _BLOCK = 1024
 
 
@@ -24,13 +23,12 @@ def neighbour_sum(
     `maps` and `out` are 0 outside `mask`. With `mean`, divide by the weight inside the mask; a
     voxel with no neighbour there keeps its value.
     """
-    depth, height, width = mask.shape
 
     def work(start: int, stop: int) -> None:
-        scratch = np.zeros((3, width + 2), f32)
+        scratch = np.zeros((3, mask.shape[2] + 2), f32)
         _sum_rows(maps, mask, stencil, mean, start, stop, scratch, out)
 
-    map_ranges(work, depth * height, max(VOXELS_A_TASK // width, 1))
+    map_rows(work, mask.shape)
 
 
 @kernel
@@ -90,11 +88,8 @@ def dissent_maps(
 ) -> None:
     """FLICM's `(1 - u)^m d` for each cluster and sample; 0 outside `mask`."""
     centers = np.ascontiguousarray(centers, f32)
-    map_ranges(
-        lambda start, stop: _dissent(data, centers, memberships, mask, f32(m), start, stop, out),
-        len(mask),
-        VOXELS_A_TASK,
-    )
+    work = partial(_dissent, data, centers, memberships, mask, f32(m), out)
+    map_ranges(work, len(mask), VOXELS_PER_TASK)
 
 
 @kernel
@@ -104,9 +99,9 @@ def _dissent(
     memberships: Floats,
     mask: NDArray[np.bool_],
     m: f32,
+    out: Floats,
     start: int,
     stop: int,
-    out: Floats,
 ) -> None:
     for first in range(start, stop, _BLOCK):
         n, inside = min(_BLOCK, stop - first), mask[first:]
@@ -132,13 +127,13 @@ def rival_sums(memberships: Floats, coupling: Floats, m: float, out: Floats) -> 
 
     Maps are (clusters, z, y, x), and `coupling` weights the neighbours along z, y and x.
     """
-    clusters, depth, height, width = memberships.shape
+    clusters, _, _, width = memberships.shape
 
     def work(start: int, stop: int) -> None:
         scratch = np.zeros((clusters + 1, width), f32)
         _rivals(memberships, coupling, f32(m), start, stop, scratch, out)
 
-    map_ranges(work, depth * height, max(VOXELS_A_TASK // width, 1))
+    map_rows(work, memberships.shape[1:])
 
 
 @kernel

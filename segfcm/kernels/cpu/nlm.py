@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.jit import kernel
-from segfcm.kernels.cpu.tiles import Floats, filter_tiles
+from segfcm.kernels.cpu.tiles import filter_tiles
 from segfcm.kernels.formulas import ZERO, f32, likeness, patch_cost, patch_weight
+from segfcm.ndimage.types import Floats
 
 _RUN = 4096  # Voxels that meet every offset while they are in the cache.
 _SHORT_RUN = 512

@@ -5,8 +5,7 @@ from numpy.typing import NDArray
 
 from segfcm.jit import kernel
 from segfcm.kernels.formulas import larger, smaller
-
-Floats = NDArray[np.float32]
+from segfcm.ndimage.types import Floats
 
 
 def reconstruct(marker: Floats, ceiling: Floats, across_slices: bool) -> Floats:

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.ndimage.boxes import bounding_box
+from segfcm.ndimage.types import Floats
 from segfcm.parallel import map_threads
-
-Floats = NDArray[np.float32]
 
 _VOLUME_TILE, _PLANE_TILE = (32, 48, 256), (1, 128, 1024)
 

@@ -13,7 +13,7 @@ from segfcm.kernels.formulas import LEAST_COST, ONE, ZERO, closeness, f32, large
 _MOST_THREADS = 1 << 17
 _MOST_PARTIAL_SUMS = 1 << 26
 _LANES = 256
-_LEAST_SAMPLES_A_THREAD = 16
+_LEAST_SAMPLES_PER_THREAD = 16
 
 
 def fcm_pass(
@@ -30,8 +30,10 @@ def fcm_pass(
 ) -> NDArray[np.float64]:
     (features, count), clusters = data.shape, len(centers)
     terms = clusters * (features + 2)
-    threads = min(-(-count // _LEAST_SAMPLES_A_THREAD), _MOST_THREADS, _MOST_PARTIAL_SUMS // terms)
-    lanes = min(_LANES, -(-threads // _LEAST_SAMPLES_A_THREAD))
+    threads = min(
+        -(-count // _LEAST_SAMPLES_PER_THREAD), _MOST_THREADS, _MOST_PARTIAL_SUMS // terms
+    )
+    lanes = min(_LANES, -(-threads // _LEAST_SAMPLES_PER_THREAD))
     partial, sums = empty((terms, threads)), empty((clusters, features + 2, lanes), np.float64)
     floats = [each or absent(f32) for each in (weights, penalty, prior, memberships)]
     others = mask or absent(np.bool_), labels or absent(np.int32)

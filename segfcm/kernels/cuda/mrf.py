@@ -1,4 +1,4 @@
-"""Mean-field sweeps of a Potts model on the card."""
+"""The mean field of a Potts model with face neighbours, on the card."""
 
 from typing import Any
 
@@ -12,34 +12,34 @@ from segfcm.kernels.formulas import ONE, ZERO, belief, f32
 
 
 def mrf_iterations(
-    evidence: DeviceArray, coupling: NDArray[np.float32], floor: float, sweeps: int
+    evidence: DeviceArray, iterations: int, *, coupling: NDArray[np.float32], floor: float
 ) -> DeviceArray:
-    # Neighbours along a row are read as they were before it, so each half sweep writes a copy.
+    # Neighbours along a row are read as they were before it, so each half iteration writes a copy.
     beliefs, copies = evidence, [empty(evidence.shape), empty(evidence.shape)]
     shape, count = evidence.shape[1:], evidence[0].size
-    for half in range(2 * sweeps):
+    for half in range(2 * iterations):
         arguments = (shape, count, tuple(coupling), f32(floor), half % 2)
-        launch(_half_sweep, count, evidence, beliefs, *arguments, copies[half % 2])
+        launch(_half_iteration, count, evidence, beliefs, *arguments, copies[half % 2])
         beliefs = copies[half % 2]
     return beliefs
 
 
 @gpu_kernel
-def _half_sweep(
+def _half_iteration(
     evidence: Any,
     beliefs: Any,
     shape: Triple,
     count: int,
     coupling: tuple[f32, f32, f32],
     floor: f32,
-    colour: int,
+    parity: int,
     out: Any,
 ) -> None:
     i = cuda.grid(1)
     if i >= count:
         return
     z, y, _ = place(i, shape)
-    if (z + y) % 2 != colour:
+    if (z + y) % 2 != parity:
         for at in range(i, out.size, count):
             out[at] = beliefs[at]
         return
