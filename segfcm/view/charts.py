@@ -1,4 +1,4 @@
-"""The figures that are no slice: the histogram, and how the fit went."""
+"""Charts of a result: the histogram, the convergence and the choice of a cluster count."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -37,9 +37,8 @@ def histogram(ax: Axes, slicer: Slicer) -> None:
         label = (
             f"{cluster.name}, centre {number(center, np.ptp(ends))}" if cluster in listed else None
         )
-        ax.stairs(
-            above, edges, baseline=below, fill=True, color=COLOURS[cluster.label], label=label
-        )
+        colour = slicer.colours[cluster.label] / 255
+        ax.stairs(above, edges, baseline=below, fill=True, color=colour, label=label)
         if label:
             ax.axvline(center, color="0.25", linewidth=1, linestyle="--")
         below = above

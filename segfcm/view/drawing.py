@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 
 from segfcm.errors import InputError
 from segfcm.palette import palette
+from segfcm.view.marks import marks_of
 from segfcm.view.planes import Plane
-from segfcm.view.slicer import Slicer, tinted
-from segfcm.view.words import legend_of, size_of
+from segfcm.view.slicer import Slicer, blanked
+from segfcm.view.words import amount, legend_of
 
 COLOURS = palette() / 255
+"""For lines and maps. Clusters take theirs from the slicer, which knows their tissues."""
 
 _LETTER_PLACES = (
     (0.02, 0.5, "left", "center"),
@@ -61,15 +63,17 @@ class Slice:
         self.show(ax, self.slicer.input(self.plane, self.index, self.scale))
 
     def overlay(self, ax: Axes, opacity: float | None = None) -> None:
-        at = self.plane, self.index, self.scale
         opacity = self.opacity if opacity is None else opacity
-        self.show(ax, tinted(self.slicer.input(*at), self.slicer.labels(*at), opacity))
+        self.show(ax, self.slicer.labelled(self.plane, self.index, self.scale, opacity))
+
+    def structures(self, ax: Axes) -> None:
+        self.show(ax, self.slicer.structures(self.plane, self.index, self.scale, self.opacity))
 
     def contours(self, ax: Axes) -> None:
         self.input(ax)
         # The lower label is drawn last, so a border is one line, in its colour.
         for label in np.unique(self.labels[self.labels > 0])[::-1]:
-            self.outline(ax, self.labels == label, COLOURS[label])
+            self.outline(ax, self.labels == label, self.slicer.colours[label] / 255)
 
     def outline(self, ax: Axes, region: NDArray[np.bool_], colour: Any) -> None:
         inside = np.asarray(self.plane.draw(region * np.uint8(255), self.scale, smooth=True))
@@ -80,7 +84,7 @@ class Slice:
     def stage(self, ax: Axes, array: NDArray[Any]) -> None:
         """An image in the input's units and layout, inside the mask."""
         levels = self.slicer.levels(self.where, self.slicer.shown(array))
-        self.show(ax, self.plane.draw((levels.T * (self.labels.T > 0)).T, self.scale, smooth=True))
+        self.show(ax, self.plane.draw(blanked(levels, self.labels > 0), self.scale, smooth=True))
 
     def field(self, ax: Axes, values: NDArray[Any], colours: Any, ends: tuple[float, float]) -> Any:
         """One number for each voxel of this slice, inside the mask. Returns the artist."""
@@ -108,13 +112,22 @@ class Slice:
             ax.text(x, y, letter, ha=ha, va=va, transform=ax.transAxes, **style)
         return artist
 
-    def legend(self) -> list[Patch]:
+    def legend(self, with_marks: bool) -> list[Patch]:
         clusters = self.slicer.result.clusters
         listed, rest = legend_of(clusters)
-        return [
-            Patch(color=COLOURS[each.label], label=f"{each.name}, {size_of(each, clusters)}")
+        patches = [
+            Patch(
+                color=self.slicer.colours[each.label] / 255,
+                label=f"{each.name}, {amount(each.count, clusters)}",
+            )
             for each in listed
-        ] + ([Patch(color="none", label=rest)] if rest else [])
+        ]
+        if rest:
+            patches.append(Patch(color="none", label=rest))
+        for mark in marks_of(self.slicer.result) if with_marks else ():
+            colour, label = np.divide(mark.colour, 255), f"{mark.name}, {mark.detail}"
+            patches.append(Patch(facecolor=colour, edgecolor="0.4", label=label))
+        return patches
 
     @property
     def _extent(self) -> tuple[float, float, float, float]:

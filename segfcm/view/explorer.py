@@ -7,17 +7,33 @@ import numpy as np
 
 from segfcm.errors import needs_extra
 from segfcm.palette import ramp
+from segfcm.view.marks import draw_marks
 from segfcm.view.overlay import panel
 from segfcm.view.pages import render
 from segfcm.view.planes import Plane
 from segfcm.view.slicer import OPACITY, Slicer, tinted
 from segfcm.view.viewable import Viewable
 from segfcm.view.window import shade
-from segfcm.view.words import size_of
+from segfcm.view.words import amount
 
 
 def explore(result: Viewable) -> Any:
-    """A widget with controls for the plane, the slice, the opacity, the cluster and the map."""
+    """Make a viewer for a notebook. It needs the `notebook` extra.
+
+    Parameters
+    ----------
+    result : Result
+        What to show.
+
+    Returns
+    -------
+    ipywidgets.Box
+        One slice, with controls for the plane, the slice, the opacity, the cluster and the map.
+
+    Examples
+    --------
+    >>> view.explore(result)  # doctest: +SKIP
+    """
     with needs_extra("notebook", "explore()"):
         import ipywidgets as widgets
 
@@ -49,8 +65,14 @@ def explore(result: Viewable) -> Any:
         redraw()
 
     def explain(change: Any = None) -> None:
-        sizes = [(each, size_of(each, clusters)) for each in clusters]
-        key.value = render("key.html", shown=show.value, sizes=sizes, window=slicer.window_note())
+        sizes = [(each, amount(each.count, clusters)) for each in clusters]
+        key.value = render(
+            "key.html",
+            shown=show.value,
+            sizes=sizes,
+            colours=slicer.colours,
+            window=slicer.window_note(),
+        )
 
     turn()
     explain()
@@ -69,7 +91,7 @@ def _frame(
     """One slice as a JPEG. `cluster` is a label, or 0 for all."""
     result, scale = slicer.result, slicer.scale(512, 512)
     where = plane.where(index, scale)
-    labels, colours = result.labels[where], None
+    labels, colours = result.labels[where], slicer.colours
     chosen = labels == cluster if cluster and show != "membership" else labels > 0
     if show != "labels":
         if show == "uncertainty":
@@ -80,9 +102,10 @@ def _frame(
         labels, colours = np.maximum(shade(values, (0, 1)), 1), ramp()
     picture = slicer.input(plane, index, scale)
     if opacity:
-        picture = tinted(
-            picture, plane.draw(labels * chosen, scale, smooth=False), opacity, colours
-        )
+        drawn = plane.draw(labels * chosen, scale, smooth=False)
+        picture = tinted(picture, drawn, colours, opacity)
+        if show == "labels":
+            draw_marks(picture, result, colours, plane, index, scale)
     content = io.BytesIO()
     panel(picture, plane.sides, picture.height).save(content, "jpeg", quality=92, subsampling=0)
     return content.getvalue()

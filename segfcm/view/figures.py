@@ -30,6 +30,7 @@ _PICTURES: dict[str, Callable[[Slice, Axes], None]] = {
     "contours": Slice.contours,
     "labels": partial(Slice.overlay, opacity=1),
     "input": Slice.input,
+    "structures": Slice.structures,
 }
 _MAPS = ("uncertainty", "misfit", "map")
 KINDS = (*_PICTURES, *_MAPS, "memberships", "stages", *_CHARTS)
@@ -55,15 +56,44 @@ def plot(
     clusters: Sequence[int] | None = None,
     legend: bool = True,
 ) -> Any:
-    """Draw `result`, and return the axes: one, or an array where the figure has several.
+    """Draw a result with matplotlib.
 
-    `kind` is "overlay", "contours", "labels", "input", "uncertainty", "misfit", "map",
-    "memberships", "stages", "histogram", "convergence" or "counts". `ax` holds the axes to draw on.
+    A volume is shown in three planes, unless `plane`, `index` or a single axes is given.
 
-    A volume is shown in three planes, unless `plane`, `index` or a single axes is given. `plane`
-    is "axial", "coronal", "sagittal", or the array axis "z", "y" or "x". `window` holds the values
-    drawn black and white. `values` is the "map": an array on the grid, or a name in `result.maps`.
-    `clusters` lists the labels whose "memberships" are drawn.
+    Parameters
+    ----------
+    result : Result
+        What to draw.
+    kind : str
+        "overlay", "contours", "labels", "input", "structures", "uncertainty", "misfit", "map",
+        "memberships", "stages", "histogram", "convergence" or "counts".
+    ax : Axes or array of Axes, optional
+        Where to draw: as many axes as the figure has. By default a new figure is made.
+    plane : str, optional
+        "axial", "coronal" or "sagittal", or the array axis "z", "y" or "x".
+    index : int, optional
+        The slice, from 0. By default one near the middle of the mask.
+    window : (float, float), optional
+        The values drawn black and white, in the input's units.
+    channel : int, optional
+        The channel to draw in grey.
+    opacity : float
+        Of the labels, from 0 to 1.
+    values : array_like or str, optional
+        For "map": an array of the labels' shape, or a name in `result.maps`.
+    clusters : sequence of int, optional
+        For "memberships": the labels to draw.
+    legend : bool
+        Whether to add the legend or the colour bar.
+
+    Returns
+    -------
+    Axes or ndarray of Axes
+        An array where the figure has several.
+
+    Examples
+    --------
+    >>> view.plot(result, "contours", plane="coronal", index=30)  # doctest: +SKIP
     """
     if kind not in KINDS:
         raise InputError(f"unknown kind of plot {kind!r}; choose from {', '.join(KINDS)}")
@@ -71,6 +101,8 @@ def plot(
         raise InputError("a given model was applied, so there was no fit to plot")
     if kind == "counts" and not result.record.count_scores:
         raise InputError("the number of clusters was given; use clusters='auto' to compare counts")
+    if kind == "structures" and kind not in result.maps:
+        raise InputError("this result has no structures; ask for them with maps=['structures']")
     slicer = Slicer(result, window, channel)
     if kind in _CHARTS:
         axes = _axes(ax, [_CHART_ASPECT])
@@ -94,8 +126,8 @@ def plot(
     else:
         for cut, each in zip(cuts, axes, strict=True):
             _PICTURES[kind](cut, each)
-        if legend and kind != "input":
-            _legend(cuts[0], axes, own_figure=ax is None)
+        if legend and kind not in ("input", "structures"):
+            _legend(cuts[0].legend(kind != "contours"), cuts[0], axes, own_figure=ax is None)
     for cut, each, fill in zip(cuts, axes, fills, strict=True):
         each.set_title(cut.caption, fontsize="medium")
         bottom, top = each.get_ylim()
@@ -111,10 +143,26 @@ def compare(
     ax: Any = None,
     **options: Any,
 ) -> NDArray[Any]:
-    """Draw several results side by side, and return the array of axes.
+    """Draw several results side by side. Results on one grid show the same slice.
 
-    The keys of a mapping become titles. Results on one grid show the same slice. `kind` is any of
-    `plot` that takes a single axes, and `options` are those of `plot`.
+    Parameters
+    ----------
+    results : mapping of str to Result, or sequence of Result
+        The keys of a mapping become titles.
+    kind : str
+        Any kind of `plot` that takes a single axes.
+    ax : array of Axes, optional
+        One axes for each result. By default a new figure is made.
+    **options
+        Those of `plot`.
+
+    Returns
+    -------
+    ndarray of Axes
+
+    Examples
+    --------
+    >>> view.compare({"plain": plain, "default": result}, "contours")  # doctest: +SKIP
     """
     named = results if isinstance(results, Mapping) else dict(enumerate(results, 1))
     if not named or kind in ("memberships", "stages"):
@@ -154,9 +202,8 @@ def _axes(given: Any, aspects: list[float], columns: int | None = None) -> NDArr
     return axes.ravel()[: len(aspects)]
 
 
-def _legend(cut: Slice, axes: NDArray[Any], own_figure: bool) -> None:
-    """Beside a figure of our own; under the user's axes, where neighbours leave room."""
-    handles = cut.legend()
+def _legend(handles: list[Any], cut: Slice, axes: NDArray[Any], own_figure: bool) -> None:
+    """Put the legend beside a new figure, or under given axes, whose neighbours need the room."""
     style = {"frameon": False, "handlelength": 1, "fontsize": "small", "columnspacing": 1}
     if own_figure:
         figure = axes[-1].figure
@@ -173,8 +220,8 @@ def _map(
 ) -> None:
     colours, ends = _SPOTS if label == "misfit" else _RAMP, (0.0, 1.0)
     inside = np.concatenate([s[cut.labels > 0] for s, cut in zip(slices, cuts, strict=True)])
-    if label == "regions":
-        slices = [each % 15 for each in slices]
+    if label in ("regions", "objects"):
+        slices = [np.where(each > 0, each % 15, np.nan) for each in slices]
         colours, ends, legend = ListedColormap(COLOURS[1:16]), (-0.5, 14.5), False
     elif (inside < -1e-4).any() or (inside > 1 + 1e-4).any():
         ends = tuple(usual_ends(inside.astype(float)))

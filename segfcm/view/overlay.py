@@ -1,5 +1,6 @@
 """overlay.png: the result at a glance. Every run draws it, so it needs Pillow alone."""
 
+from collections.abc import Callable
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import IO, Any
@@ -7,10 +8,11 @@ from typing import IO, Any
 import PIL.Image
 from PIL import ImageDraw, ImageFont, PngImagePlugin
 
-from segfcm.palette import palette
-from segfcm.view.slicer import Slicer, tinted
+from segfcm.view.marks import Mark, marks_of
+from segfcm.view.planes import Plane
+from segfcm.view.slicer import Slicer
 from segfcm.view.viewable import Viewable
-from segfcm.view.words import legend_of, size_of
+from segfcm.view.words import amount, legend_of
 
 LABELLED_BOX = "segfcm labelled box"
 """The PNG text entry with the left, top, width and height of the labelled panels."""
@@ -23,20 +25,43 @@ _LEAST_WIDTH = 360
 
 
 def write_overlay(path: Path | IO[bytes], result: Viewable) -> None:
-    """Write a PNG of the input, the labels over it and a legend; three planes for a volume."""
+    """Write a PNG of the input, the labels over it and a legend.
+
+    A volume is shown in three planes. Lesions, the outlines of objects and the user's strokes are
+    drawn over the labels, and brain structures get panels of their own.
+
+    Parameters
+    ----------
+    path : Path or binary file
+        Where to write.
+    result : Result
+        What to draw.
+
+    Examples
+    --------
+    >>> view.write_overlay("overlay.png", result)  # doctest: +SKIP
+    """
     slicer = Slicer(result)
     volume, wide = result.labels.ndim == 3, slicer.planes[0].wide
-    scale = slicer.scale(*((300, 300) if volume else (512, 768) if wide else (256, 512)))
+    if volume:
+        scale = slicer.scale(300, 300)
+    else:
+        # Outlines need room, or they cover the small objects that they surround.
+        scale = (
+            slicer.scale(512, 768) if wide or "objects" in result.maps else slicer.scale(256, 512)
+        )
     height = max(plane.size(scale)[1] for plane in slicer.planes)
-    inputs, labelled, captions = [], [], []
-    for plane in slicer.planes:
-        index = slicer.middle(plane)
-        picture = slicer.input(plane, index, scale)
-        inputs.append(panel(picture, plane.sides, height))
-        tint = tinted(picture, slicer.labels(plane, index, scale))
-        labelled.append(panel(tint, plane.sides, height))
-        captions.append(plane.caption(index, scale))
-    rows = [inputs, labelled] if volume or wide else [inputs + labelled]
+    cuts = [(plane, slicer.middle(plane)) for plane in slicer.planes]
+    layers: list[Callable[[Plane, int, float], Picture]] = [slicer.input, slicer.labelled]
+    if "structures" in result.maps:
+        layers.append(slicer.structures)
+    rows = [
+        [panel(draw(plane, index, scale), plane.sides, height) for plane, index in cuts]
+        for draw in layers
+    ]
+    if not volume and not wide:
+        rows = [[row[0] for row in rows]]
+    captions = [plane.caption(index, scale) for plane, index in cuts]
     sheet, box = _sheet(rows, captions, slicer)
     text = PngImagePlugin.PngInfo()
     text.add_text(LABELLED_BOX, " ".join(map(str, box)))
@@ -77,31 +102,41 @@ def _sheet(
         for row, panels in enumerate(rows):
             sheet.paste(panels[column], (lefts[column], top + row * (height + _GAP)))
     sheet.paste(legend, (_MARGIN, bottom))
-    left, right = lefts[len(rows) == 1], lefts[-2] + rows[0][-1].width
-    return sheet, (left, bottom - _GAP - height, right - left, height)
+    if len(rows) == 1:
+        return sheet, (lefts[1], top, rows[0][1].width, height)
+    return sheet, (_MARGIN, top + height + _GAP, lefts[-2] + rows[1][-1].width - _MARGIN, height)
 
 
 def _legend(slicer: Slicer, width: int) -> Picture:
-    """A swatch, a name and a size for each cluster, in as many lines as it takes."""
-    clusters, colours = slicer.result.clusters, palette().tolist()
+    """A swatch, a name and a size for each cluster and mark, in as many lines as it takes."""
+    clusters = slicer.result.clusters
     listed, rest = legend_of(clusters)
-    entries = [(colours[each.label], each.name, size_of(each, clusters)) for each in listed]
-    entries += [(None, "", note) for note in (rest, slicer.window_note()) if note]
+    marks = [
+        Mark(each.name, amount(each.count, clusters), tuple(slicer.colours[each.label].tolist()))
+        for each in listed
+    ]
+    entries = [_entry(mark) for mark in marks + marks_of(slicer.result)]
+    entries += [_entry(Mark("", note, _PAPER)) for note in (rest, slicer.window_note()) if note]
     legend = PIL.Image.new("RGB", (width, _LINE * len(entries)), _PAPER)
     x = y = 0
-    for colour, name, detail in entries:
-        indent = _SWATCH + 4 if colour else 0
-        length = indent + _lettering(name).width + _lettering(detail).width
-        if x and x + length > width:
+    for entry in entries:
+        if x and x + entry.width > width:
             x, y = 0, y + _LINE
-        if colour:
-            legend.paste(tuple(colour), (x, y + 5, x + _SWATCH, y + 5 + _SWATCH))
-        elif detail != rest:
-            x = width - length
-        legend.paste(_INK, (x + indent, y), _lettering(name))
-        legend.paste(_FAINT, (x + indent + _lettering(name).width + 2, y), _lettering(detail))
-        x += length + 20
+        legend.paste(entry, (x, y))
+        x += entry.width + 20
     return legend.crop((0, 0, width, y + _LINE))
+
+
+def _entry(mark: Mark) -> Picture:
+    """One entry of the legend. An entry without a name is a note, and has no swatch."""
+    name, detail = _lettering(mark.name), _lettering(mark.detail)
+    indent = _SWATCH + 4 if mark.name else 0
+    entry = PIL.Image.new("RGB", (indent + name.width + detail.width + 2, _LINE), _PAPER)
+    swatch = (0, 5, _SWATCH - 1, 4 + _SWATCH)
+    ImageDraw.Draw(entry).rectangle(swatch, None if mark.outline else mark.colour, mark.colour)
+    entry.paste(_INK, (indent, 0), name)
+    entry.paste(_FAINT, (indent + name.width + 2, 0), detail)
+    return entry
 
 
 @lru_cache(256)

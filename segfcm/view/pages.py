@@ -4,18 +4,21 @@ import base64
 from functools import cache
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from segfcm.palette import palette, ramp
+from segfcm.palette import ramp
 from segfcm.version import __version__
 from segfcm.view.words import number, percent
 
 
 def render(template: str, **values: Any) -> str:
+    """Fill the template of this name with `values`."""
     return _environment().get_template(template).render(values)
 
 
 def data_url(content: bytes, kind: str) -> str:
+    """A URL that holds `content`, whose media type is `kind`."""
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
@@ -28,8 +31,10 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number, percent=percent)
-    for name, colours in (("colours", palette()), ("ramp", ramp()[::5])):
-        environment.globals[name] = [f"#{colour.tobytes().hex()}" for colour in colours]
-    environment.globals["version"] = __version__
+    environment.filters.update(number=number, percent=percent, css=_css)
+    environment.globals.update(ramp=[*map(_css, ramp()[::5])], version=__version__)
     return environment
+
+
+def _css(colour: Any) -> str:
+    return f"#{np.asarray(colour, np.uint8).tobytes().hex()}"

@@ -32,7 +32,7 @@ class Plane:
     """The slices across one axis of the grid."""
 
     name: str
-    """ "axial", "coronal" or "sagittal"; "z", "y" or "x" where the directions are unknown."""
+    """The anatomical plane, or the axis "z", "y" or "x" where the directions are unknown."""
     axis: int | None
     """The array axis that counts the slices; None for a 2-D image."""
     count: int

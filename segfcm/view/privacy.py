@@ -7,7 +7,7 @@ from segfcm.config import Settings
 from segfcm.config.regions import DEEP_MODEL
 from segfcm.config.resolve import with_paths
 
-HIDDEN = "(file)"
+HIDDEN = "[file]"
 
 # A name may hold spaces and commas, so each pattern takes too much rather than too little.
 _WITHIN = r"(?:(?!: |; | /| [A-Z]:\\).)"  # one character of the same clause and the same path
@@ -20,6 +20,7 @@ _PATTERNS = (
     rf"(?:^|(?<=: ))(?!its file |the model ){_WITHIN}+(?= is damaged)",
     r"(?<=its data file ).+(?=; put)",
     r"(?<=\d \().+(?=\), where others)",
+    r"(?<=\d in ).+(?=\); )",
     # A path before a colon, a path in a sentence, and a name with an ending.
     rf"^{_WITHIN}*[/\\]{_WITHIN}*(?=: )",
     rf"[^\s(]*[/\\](?:{_WITHIN}*[/\\])?.*?(?:{_ENDING}|{_CLAUSE})",

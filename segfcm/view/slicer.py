@@ -8,7 +8,8 @@ import PIL.Image
 from numpy.typing import NDArray
 
 from segfcm.errors import InputError
-from segfcm.palette import palette
+from segfcm.palette import palette, structure_palette
+from segfcm.view.marks import draw_marks, marked_voxels
 from segfcm.view.planes import Plane, planes_of
 from segfcm.view.viewable import Viewable
 from segfcm.view.window import Window, choose_window, sample_index, shade
@@ -32,6 +33,7 @@ class Slicer:
         self.channel = None if image.colour and channel is None else channel or 0
         """The channel that is drawn in grey; None for colour."""
         self.values = self.shown(image.array)
+        self.colours = palette([cluster.tissue for cluster in result.clusters])
         self.window = window or choose_window(result, self.values, self.channel)
 
     def shown(self, array: NDArray[Any]) -> NDArray[Any]:
@@ -49,9 +51,11 @@ class Slicer:
         raise InputError(f"this image has no plane {name!r}; choose from {known}")
 
     def middle(self, plane: Plane) -> int:
-        """The well-filled slice nearest to the middle of the mask."""
+        """The slice with the most lesion or strokes, or a well-filled one in the mask's middle."""
         if plane.axis is None:
             return 0
+        if self._marked is not None:
+            return int(np.bincount(self._marked[plane.axis]).argmax())
         where = self._sample
         filled = np.count_nonzero(np.moveaxis(self.result.labels[where], plane.axis, 0), (1, 2))
         places = np.arange(plane.count)[where[plane.axis]]
@@ -60,7 +64,7 @@ class Slicer:
         return int(good[np.abs(good - centre).argmin()])
 
     def scale(self, least: int, most: int) -> float:
-        """Pixels a unit: one a voxel, if the longest side then has `least` to `most` pixels."""
+        """Pixels per unit of length: one per voxel, but `least` to `most` on the longest side."""
         longest = max(plane.extent.max() for plane in self.planes)
         finest = min(plane.steps.min() for plane in self.planes)
         return float(np.clip(longest / finest, least, most) / longest)
@@ -70,13 +74,33 @@ class Slicer:
         image = self.result.image
         values = self.values if values is None else values
         levels = shade(values[where], self.window, image.acquisition.inverted)
-        return levels if image.valid is None else (levels.T * image.valid[where].T).T
+        return levels if image.valid is None else blanked(levels, image.valid[where])
 
     def input(self, plane: Plane, index: int, scale: float) -> PIL.Image.Image:
+        """One slice of the input, in grey or in colour."""
         return plane.draw(self.levels(plane.where(index, scale)), scale, smooth=True)
 
     def labels(self, plane: Plane, index: int, scale: float) -> PIL.Image.Image:
+        """One slice of the label numbers."""
         return plane.draw(self.result.labels[plane.where(index, scale)], scale, smooth=False)
+
+    def labelled(
+        self, plane: Plane, index: int, scale: float, opacity: float = OPACITY
+    ) -> PIL.Image.Image:
+        """One slice of the input under its labels, lesions, objects and strokes."""
+        at = plane, index, scale
+        picture = tinted(self.input(*at), self.labels(*at), self.colours, opacity)
+        if opacity:
+            draw_marks(picture, self.result, self.colours, *at)
+        return picture
+
+    def structures(
+        self, plane: Plane, index: int, scale: float, opacity: float = OPACITY
+    ) -> PIL.Image.Image:
+        """One slice of the input under its brain structures."""
+        numbers = self.result.maps["structures"][plane.where(index, scale)].astype(np.uint8)
+        drawn = plane.draw(numbers, scale, smooth=False)
+        return tinted(self.input(plane, index, scale), drawn, structure_palette(), opacity)
 
     def window_note(self) -> str:
         """Which channel is drawn and through which window; nothing for colour."""
@@ -88,18 +112,28 @@ class Slicer:
         return note if image.channels == 1 else f"channel {self.channel}, {note}"
 
     @cached_property
+    def _marked(self) -> tuple[NDArray[np.intp], ...] | None:
+        marked = marked_voxels(self.result)
+        return None if marked is None else np.unravel_index(np.flatnonzero(marked), marked.shape)
+
+    @cached_property
     def _sample(self) -> tuple[slice, ...]:
         return sample_index(self.result.labels, 100_000)
+
+
+def blanked(levels: NDArray[np.uint8], kept: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    """Grey or RGB `levels`, black outside `kept`."""
+    return levels * (kept if levels.ndim == kept.ndim else kept[..., None])
 
 
 def tinted(
     picture: PIL.Image.Image,
     labels: PIL.Image.Image,
-    opacity: float = OPACITY,
-    colours: NDArray[np.uint8] | None = None,
+    colours: NDArray[np.uint8],
+    opacity: float,
 ) -> PIL.Image.Image:
     """The labels' colours over `picture`, which is made grey so that every colour is a label."""
     paint = labels.copy()
-    paint.putpalette((palette() if colours is None else colours).tobytes())
+    paint.putpalette(colours.tobytes())
     cover = labels.point([0] + [round(255 * opacity)] * 255)
     return PIL.Image.composite(paint.convert("RGB"), picture.convert("L").convert("RGB"), cover)

@@ -19,21 +19,35 @@ def number(value: float, beside: float = 0.0) -> str:
 
 
 def percent(share: float) -> str:
+    """A share from 0 to 1 in percent. One that is not 0 never reads as 0."""
     return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 iteration" or "2,000 iterations"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def measure_heading(name: str) -> tuple[str, str]:
+    """The heading and the unit of a measure: "lesion_volume_ml" gives "Lesion volume" and "mL"."""
+    stem, _, suffix = name.rpartition("_")
+    unit = {"ml": "mL", "mm2": "mm²"}.get(suffix, "")
+    return (stem if unit else name).replace("_", " ").capitalize(), unit
 
 
 def ending(record: Record) -> str:
     """How the fit ended."""
-    steps = f"{record.iterations} iteration{'s' * (record.iterations != 1)}"
+    steps = counted(record.iterations, "iteration")
     endings = {"converged": f"converged in {steps}", "max_iter": f"stopped at {steps}"}
     return endings.get(record.stop, "a given model")
 
 
-def size_of(cluster: Cluster, clusters: Sequence[Cluster]) -> str:
-    """The cluster's area or volume; its share of the mask where the spacing is unknown."""
-    if cluster.size is None:
-        return percent(cluster.count / max(sum(each.count for each in clusters), 1))
-    return f"{number(cluster.size)} {cluster.size_unit}"
+def amount(count: int, clusters: Sequence[Cluster]) -> str:
+    """The area or volume of `count` voxels; their share of the mask if the spacing is unknown."""
+    share = count / max(sum(each.count for each in clusters), 1)
+    if (unit := clusters[0].size_unit) is None:
+        return percent(share)
+    return f"{number(share * sum(each.size or 0 for each in clusters))} {unit}"
 
 
 def legend_of(clusters: Sequence[Cluster]) -> tuple[list[Cluster], str]:

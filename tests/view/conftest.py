@@ -40,7 +40,7 @@ def head_ct():
 def result_of():
     """Make a crisp result from given labels, so that a picture's right content is known."""
 
-    def make(labels, array=None, affine=None, settings=None, warnings=(), **image):
+    def make(labels, array=None, affine=None, settings=None, warnings=(), tissues=None, **image):
         labels = np.asarray(labels, np.uint8)
         array = labels * np.float32(10) if array is None else array
         if affine is not None:
@@ -57,30 +57,59 @@ def result_of():
             segfcm.Image(array, channels, **image), segfcm.Settings(**settings or {}), Guidance()
         )
         record = Record((2.0, 1.0), "converged")
-        return Result(
-            labels, memberships, np.array(centers), None, record, warnings=warnings, job=job
-        )
+        found = labels, memberships, np.array(centers), None, record
+        return Result(*found, tissues=tissues, warnings=warnings, job=job)
 
     return make
 
 
 @pytest.fixture(scope="session")
-def browser():
-    names = ("chromium", "chromium-browser", "google-chrome")
-    if (program := next(filter(None, map(shutil.which, names)), None)) is None:
-        pytest.skip("no Chromium is on PATH; install Debian's chromium package")
+def playwright():
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET_BROWSER.split())
+        yield playwright
 
 
-@pytest.fixture
-def page(browser):
+@pytest.fixture(scope="session")
+def chromium(playwright):
+    program = on_path("chromium", "chromium-browser", "google-chrome")
+    return playwright.chromium.launch(executable_path=program, args=QUIET_BROWSER.split())
+
+
+@pytest.fixture(scope="session")
+def firefox(playwright):
+    """The system's own Firefox, driven through WebDriver BiDi."""
+    program = on_path("firefox-esr", "firefox")
+    return playwright.firefox.launch(channel="moz-firefox", executable_path=program)
+
+
+def on_path(*names):
+    found = next(filter(None, map(shutil.which, names)), None)
+    return found or pytest.skip(f"install {names[0]} to test the pages in it")
+
+
+def watched_page(browser, **options):
     """A page that fails its test if it errs, opens a dialog or asks for anything not on disk."""
-    page, faults = browser.new_page(offline=True), []
+    page, faults, local = browser.new_page(**options), [], ("file:", "data:", "blob:")
     page.on("pageerror", faults.append)
     page.on("console", lambda message: faults.append(message.text))
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on("request", lambda r: r.url.startswith(("file:", "data:")) or faults.append(r.url))
+    page.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
     yield page
     page.close()
     assert not faults
+
+
+@pytest.fixture
+def page(chromium):
+    yield from watched_page(chromium, offline=True)
+
+
+@pytest.fixture(params=["chromium", "firefox"])
+def either_page(request):
+    yield from watched_page(request.getfixturevalue(request.param))
+
+
+@pytest.fixture
+def phone(chromium):
+    screen = {"width": 390, "height": 664}
+    yield from watched_page(chromium, offline=True, viewport=screen, has_touch=True)

@@ -1,3 +1,4 @@
+import csv
 import json
 import shutil
 from dataclasses import replace
@@ -6,10 +7,10 @@ import numpy as np
 import pytest
 
 from segfcm import view
-from segfcm.view.review import Measures, review
+from segfcm.view.review import Figures, review
 
 SCRIPT = '<script>alert(1)<script> & "#1%20?" <img src=x onerror=alert(2)>.nii'
-USUAL = Measures("scan", 3, ("CSF", "grey", "white"), (200, 600, 500), "mL", 0.15, 9, True)
+USUAL = Figures("scan", 3, ("CSF", "grey", "white"), (200, 600, 500), "mL", 0.15, True)
 
 
 def cohort(count):
@@ -47,6 +48,15 @@ def test_the_one_bad_case_among_five_hundred_is_found(change, finding):
 def test_a_slight_difference_among_equal_cases_is_no_finding():
     cases = [replace(USUAL, findings=[]) for _ in range(20)]
     cases[0].sizes, cases[0].uncertainty = (205, 610, 490), 0.16
+    review(cases)
+    assert not any(case.findings for case in cases)
+
+
+def test_unrelated_photographs_are_not_compared():
+    photo = Figures("photo", 2, ("cluster 1", "cluster 2"), (500, 500), None, 0.02, True, False)
+    cases = [replace(photo, findings=[]) for _ in range(20)]
+    cases[0].sizes, cases[1].uncertainty = (990, 10), 0.3
+    cases[2].names, cases[2].sizes = ("cluster 1", "cluster 2", "cluster 3"), (1, 2, 3)
     review(cases)
     assert not any(case.findings for case in cases)
 
@@ -99,8 +109,109 @@ def test_a_name_is_text_and_leads_to_its_thumbnail_and_report(page, index, tmp_p
     picture = page.locator("tr", has_text="<script>").locator("img").element_handle()
     page.wait_for_function("picture => picture.naturalWidth > 0", arg=picture)
     page.get_by_role("link", name=SCRIPT).click()
-    page.wait_for_selector("body[data-ready]")
-    assert page.title() == "Segmentation report"
+    page.frame_locator("iframe").locator("body[data-ready]").wait_for()
+    assert (page.inner_text("#name"), page.title()) == (SCRIPT, f"{SCRIPT} · Batch review")
+
+
+def open_case(page, name):
+    page.get_by_role("link", name=name).click()
+    page.wait_for_selector("dialog[open]")
+
+
+def test_cases_are_stepped_through_and_a_verdict_survives_a_reload(either_page, index):
+    page = either_page
+    page.goto(index.as_uri())
+    order = names(page)[2:]
+    open_case(page, "tiny")
+    assert page.inner_text("#findings").startswith("total ")
+    assert page.is_disabled("#previous")
+    page.select_option("[name=verdict]", "rejected")
+    page.fill("#note", "too small")
+    page.click("#next")
+    assert page.inner_text("#name") == order[1]
+    assert page.input_value("#note") == ""
+    for key in "anp":
+        page.keyboard.press(key)
+    page.reload()
+    assert page.inner_text("#name") == order[1]
+    assert page.input_value("[name=verdict]") == "accepted"
+    page.click("#back")
+    verdicts = page.locator("tbody td:nth-child(4)").all_text_contents()
+    assert verdicts[:3] == ["rejected", "accepted", ""]
+    assert page.inner_text("#reviewed") == "2"
+
+
+def test_verdicts_download_as_text_and_end_with_their_result(page, index):
+    page.goto(index.as_uri())
+    open_case(page, SCRIPT)
+    page.fill("#note", '=1+1, "a"')
+    page.frame_locator("iframe").locator("[data-ready] .stage").first.click()
+    page.keyboard.press("u")  # The keys also work from within the report.
+    page.wait_for_selector("td.unsure", state="attached")
+    page.keyboard.press("Escape")
+    with page.expect_download() as download:
+        page.click("#download")
+    with download.value.path().open(encoding="utf-8-sig", newline="") as file:
+        rows = {row.pop("case"): list(row.values()) for row in csv.DictReader(file)}
+    assert rows[f"./{SCRIPT}"] == ["unsure", '\'=1+1, "a"', ""]
+    assert (len(rows), rows["z.nii"]) == (16, ["failed", "", "is empty <b>"])
+
+    edit(index.parent / SCRIPT, lambda record: record["outputs"].update({"labels.nii.gz": "new"}))
+    view.write_index(index.parent, [view.IndexCase(SCRIPT, index.parent / SCRIPT)])
+    page.reload()
+    assert page.inner_text("#reviewed") == "0"
+
+
+def test_order_and_place_are_kept_on_the_way_back(either_page, index):
+    page = either_page
+    page.goto(index.as_uri())
+    page.get_by_role("button", name="cluster 1").click()
+    order = names(page)
+    page.get_by_role("link", name="sub-2/").scroll_into_view_if_needed()
+    place = page.evaluate("scrollY")
+    open_case(page, "sub-2/")
+    page.click("#next")
+    assert page.inner_text("#name") == "sub-1/T1.nii"
+    page.click("#previous")
+    page.evaluate("history.back()")
+    page.wait_for_selector("dialog", state="hidden")
+    assert names(page) == order
+    assert page.evaluate("scrollY") == place > 0
+    page.reload()
+    assert names(page) == order
+
+
+def edit(folder, change):
+    record = json.loads((folder / "result.json").read_text())
+    change(record)
+    (folder / "result.json").write_text(json.dumps(record))
+
+
+def rewritten(index, sizes):
+    """The index of cases with these cluster rows: (tissue, size, unit) for each of three."""
+    cases = [view.IndexCase(str(k), index.parent / f"sub-{k}/T1.nii") for k in range(len(sizes))]
+    for case, rows in zip(cases, sizes, strict=True):
+        clusters = [
+            {"label": label, "tissue": tissue, "size": size, "size_unit": unit}
+            for label, (tissue, size, unit) in enumerate(rows, 1)
+        ]
+        edit(case.folder, lambda record, clusters=clusters: record.update(clusters=clusters))
+    return view.write_index(index.parent, cases).as_uri()
+
+
+def test_totals_sort_within_their_unit(page, index):
+    totals = [(1, "mL"), (2, "mm²"), (3, "mL"), (4, "mm²")]
+    page.goto(rewritten(index, [[(None, *total)] * 3 for total in totals]))
+    page.get_by_role("button", name="Total").click()
+    assert names(page) == ["2", "0", "3", "1"]
+
+
+def test_the_index_fits_a_phone(phone, index):
+    phone.goto(index.as_uri())
+    assert phone.evaluate("document.documentElement.scrollWidth") == 390
+    phone.get_by_role("link", name="tiny").tap()
+    legend = phone.frame_locator("iframe").locator("[data-ready] #readout").bounding_box()
+    assert legend["y"] + legend["height"] <= 664
 
 
 def test_an_empty_batch_and_a_name_that_is_no_unicode(tmp_path):

@@ -10,10 +10,10 @@ import pytest
 
 from segfcm import view
 from segfcm.image import Acquisition
-from segfcm.palette import palette, ramp
+from segfcm.palette import LESION_COLOUR, palette, ramp, structure_palette
 from segfcm.view.overlay import LABELLED_BOX
 from segfcm.view.slicer import OPACITY, Slicer
-from segfcm.view.words import legend_of, number, size_of
+from segfcm.view.words import amount, counted, legend_of, number
 
 HALVES = np.repeat([[1, 2]], 40, axis=1).repeat(60, axis=0)
 
@@ -37,6 +37,35 @@ def test_labels_lie_over_the_input_in_the_palette(result_of):
     for column, label in ((5, 1), (-5, 2)):
         blend = (1 - OPACITY) * plain[50, column] + OPACITY * palette()[label]
         assert np.allclose(labelled[50, column], blend, atol=1.5)
+
+
+def test_a_tissue_keeps_its_colour_whatever_its_number(result_of):
+    names = ("CSF", "white matter")
+    array = np.where(np.arange(60)[:, None] < 30, 10.0, 20.0) + 0 * HALVES
+    _, first = panels(result_of(HALVES, array, tissues=names))
+    _, second = panels(result_of(3 - HALVES, array, tissues=names[::-1]))
+    assert np.array_equal(first, second)
+    assert len(np.unique(palette([None, "white matter", "CSF", "unheard of"]), axis=0)) == 256
+
+
+def test_lesions_objects_and_structures_are_drawn(result_of):
+    lesions, objects = np.full(HALVES.shape, 0.5, "f4"), np.zeros(HALVES.shape, "u4")
+    lesions[:30, :20], objects[40:50, 10:20], objects[40:50, 20:30] = 0.51, 70_000, 70_001
+    maps = {"lesions": lesions, "objects": objects, "structures": HALVES * 17 % 34}
+    result = replace(result_of(HALVES), maps=maps)
+    _, labelled = panels(result)
+    assert (labelled == LESION_COLOUR).all(axis=2).mean() == pytest.approx(1 / 8, abs=0.005)
+    across_objects = (labelled[round(45 / 60 * len(labelled))] == 255).all(axis=1)
+    assert across_objects.sum() == 3
+    sheet = np.asarray(PIL.Image.open(png(result)))
+    assert np.allclose(sheet[100, 12 + 2 * 518 + 50], OPACITY * structure_palette()[17], atol=1.5)
+
+
+def test_every_plane_meets_the_lesion(result_of):
+    lesions = np.zeros((30, 40, 50), "f4")
+    lesions[3, 33, 44] = 1
+    slicer = Slicer(replace(result_of(np.ones(lesions.shape)), maps={"lesions": lesions}))
+    assert [slicer.middle(plane) for plane in slicer.planes] == [3, 33, 44]
 
 
 def test_the_same_result_gives_the_same_bytes(phantom):
@@ -145,8 +174,9 @@ def test_lightness_rises_along_the_ramp_and_the_first_three_labels():
 
 def test_sizes_and_numbers(result_of):
     flat, solid = result_of(HALVES), result_of([HALVES] * 2, affine=np.diag([1, 2, 3, 1]))
-    assert size_of(flat.clusters[0], flat.clusters) == "50.0%"
-    assert size_of(solid.clusters[0], solid.clusters) == "28.8 mL"
+    assert amount(flat.clusters[0].count, flat.clusters) == "50.0%"
+    assert amount(solid.clusters[0].count, solid.clusters) == "28.8 mL"
+    assert [counted(n, "iteration") for n in (1, 2)] == ["1 iteration", "2 iterations"]
     assert [number(n) for n in (1234.5, 0.01234, 3e-9, 0)] == ["1,234", "0.0123", "3e-09", "0"]
     assert [number(n, 80) for n in (-0.001, 100, 33.33)] == ["0", "100", "33.3"]
 

@@ -1,141 +1,148 @@
+// The controls, the legend and the readout of the report.
+
 const byId = (id) => document.getElementById(id);
-const voxels = JSON.parse(byId("voxels").textContent);
-const switches = [...document.querySelectorAll("#clusters input")];
-const windowNote = byId("readout").textContent;
-// A pixel as one number, in the order in which a canvas keeps its bytes.
-const pixel = (hex, alpha = 255) =>
-  new Uint32Array(Uint8Array.of(...hex.match(/\w\w/g).map((part) => parseInt(part, 16)), alpha).buffer)[0];
-const doubtPixels = ramp.map((hex) => pixel(hex));
-const grid = {};
+const all = (selector) => [...document.querySelectorAll(selector)];
 
-async function inflate(text) {
-  const bytes = Uint8Array.from(atob(text), (char) => char.charCodeAt(0));
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-  return new Uint8Array(await new Response(stream).arrayBuffer());
+/** What the controls ask the overlay to show: layers of regions, each filled or outlined. */
+function chosenLook(grid) {
+  const { labels, structures, objects, strokes } = grid.maps;
+  const mode = byId("mode").value, opacity = byId("opacity").valueAsNumber, outlines = mode === "outlines";
+  const ticked = (name) => byId(`show-${name}`)?.checked;
+  const shown = colours.map((_, label) => ticked(label));
+  const inks = colours.map((colour) => ink(colour, outlines ? 1 : opacity));
+  const rampInks = rampColours.map((hex) => ink(hex.match(/\w\w/g).map((part) => parseInt(part, 16)), opacity));
+  const shaded = (share) => rampInks[Math.round(share * (rampInks.length - 1))];
+
+  const base = { regionOf: (at) => (shown[labels[at]] ? labels[at] : 0), inkOf: (label) => inks[label] };
+  if (outlines) base.line = "bold";
+  else if (mode === "uncertainty") base.inkOf = (_, at) => shaded(grid.uncertainty(at));
+  else if (mode === "lesions") base.inkOf = (_, at) => shaded(grid.lesion(at));
+  else if (mode === "structures") {
+    const structureInks = [];
+    for (const each of structureTable) structureInks[each.number] = ink(each.colour, opacity);
+    base.inkOf = (_, at) => structureInks[structures[at]];
+  } else if (mode !== "labels") {
+    const label = Number(mode);
+    base.inkOf = (_, at) => shaded(grid.membership(at, label));
+  }
+
+  const layers = [base];
+  if (ticked("lesions")) {
+    const solid = ink(markColours.lesions), line = mode === "labels" ? null : "bold";
+    layers.push({ regionOf: (at) => grid.lesion(at) > 0.5, inkOf: () => solid, line });
+  }
+  if (ticked("objects")) layers.push({ regionOf: (at) => objects[at], inkOf: () => WHITE, line: "thin" });
+  if (ticked("strokes")) {
+    const solids = colours.map((colour) => ink(colour)), regionOf = (at) => strokes[at];
+    layers.push({ regionOf, inkOf: (label) => solids[label] }, { regionOf, inkOf: () => WHITE, line: "thin" });
+  }
+  byId("key").hidden = ["labels", "outlines", "structures"].includes(mode);
+  byId("opacity").disabled = outlines;
+  return { shown: byId("overlay").checked, outlines, layers };
 }
 
-async function decode(urls, channels) {
-  const pictures = await Promise.all(urls.map((src) =>
-    new Promise((done) => Object.assign(new Image(), { onload() { done(this); }, src }))));
-  const { width, height } = pictures[0];
-  const context = new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently: true });
-  const values = new Uint8Array(urls.length * width * height * channels);
-  let at = 0;
-  for (const picture of pictures) {
-    context.drawImage(picture, 0, 0);
-    const rgba = context.getImageData(0, 0, width, height).data;
-    for (let i = 0; i < rgba.length; i += 4) for (let c = 0; c < channels; c++) values[at++] = rgba[i + c];
+function valueText(grid, at) {
+  const channels = [...Array(grid.channels).keys()];
+  if (grid.isExact(at)) {
+    const values = channels.map((c) => grid.value(at, c));
+    if (values.some(Number.isNaN)) return "none";
+    return `${values.map((value) => Number(value.toPrecision(14))).join(" / ")} ${valueUnit}`;
   }
-  return values;
+  const values = channels.map((c) => grid.roughValue(at, c));
+  const low = Math.min(...grid.window), high = Math.max(...grid.window), margin = (high - low) / 50;
+  let sign = "≈";
+  if (grid.channels === 1 && values[0] < low + margin) sign = "≲";
+  if (grid.channels === 1 && values[0] > high - margin) sign = "≳";
+  const rounded = (value) => (high - low > 50 ? Math.round(value) : Number(value.toPrecision(2)));
+  return `${sign} ${values.map(rounded).join(" / ")} ${valueUnit}`;
 }
 
-class View {
-  constructor(figure, plane, bare) {
-    Object.assign(this, plane, { figure, bare, slider: figure.querySelector("input") });
-    [this.under, this.over] = figure.querySelectorAll("canvas");
-    // For each pixel of the canvas, its voxel's place within a slice; -1 beside a tilted slice.
-    const [width, height] = this.size, [rows, columns] = this.shape;
-    const { a, b, c, d, e, f } = new DOMMatrix(this.placement).inverse();
-    this.places = new Int32Array(width * height);
-    for (let y = 0.5, p = 0; y < height; y++) for (let x = 0.5; x < width; x++) {
-      const column = Math.floor(a * x + c * y + e), row = Math.floor(b * x + d * y + f);
-      const inside = row >= 0 && row < rows && column >= 0 && column < columns;
-      this.places[p++] = inside ? row * this.jumps[1] + column * this.jumps[2] : -1;
+/** Show the numbers of one voxel, or of none. */
+function showReadout(grid, voxel) {
+  const texts = {}, { labels, structures, objects, lesions } = grid.maps;
+  if (voxel) {
+    const at = grid.place(voxel), label = labels[at];
+    const xyz = voxel.map((index, axis) => index * grid.strides[axis]).reverse();
+    texts.voxel = xyz.join(", ");
+    texts.world = affine?.map((row) => xyz.reduce((sum, index, k) => sum + index * row[k], row[3]))
+      .map((length) => length.toFixed(1)).join(", ");
+    texts.value = valueText(grid, at);
+    texts.label = [
+      names[label - 1] ?? "outside the mask",
+      structures && structureTable.find((each) => each.number === structures[at])?.name,
+      objects?.[at] && `object ${objects[at]}`,
+    ].filter(Boolean).join(", ");
+    if (label) {
+      texts.uncertainty = grid.uncertainty(at).toFixed(2);
+      names.forEach((_, k) => { texts[k + 1] = grid.membership(at, k + 1).toFixed(2); });
     }
+    if (lesions) texts.lesions = grid.lesion(at).toFixed(2);
   }
-
-  get origin() { return this.slider ? this.slider.value * this.jumps[0] : 0; }
-
-  voxelAt(event) {
-    const box = this.over.getBoundingClientRect(), [width, height] = this.size;
-    const zoom = Math.min(box.width / width, box.height / height);
-    const x = Math.floor((event.clientX - box.left - box.width / 2) / zoom + width / 2);
-    const y = Math.floor((event.clientY - box.top - box.height / 2) / zoom + height / 2);
-    const place = x >= 0 && x < width ? this.places[y * width + x] : -1;
-    return place >= 0 ? this.origin + place : -1;
-  }
-
-  draw() {
-    if (this.slider) this.figure.querySelector("output").value = this.slider.value * this.stride;
-    const mode = byId("mode").value, covered = byId("overlay").checked && !this.bare;
-    this.drawInput();
-    if (covered) this.drawOverlay(mode);
-    this.over.style.opacity = !covered ? 0 : mode === "outlines" ? 1 : byId("opacity").value;
-    this.under.style.filter = covered && mode !== "outlines" ? "grayscale(1)" : "";
-  }
-
-  drawInput() {
-    const [rows, columns] = this.shape, { origin, jumps } = this, { channels } = voxels;
-    const slice = new ImageData(columns, rows), rgba = slice.data.fill(255), step = channels > 1 ? 1 : 0;
-    for (let row = 0, p = 0; row < rows; row++) for (let column = 0; column < columns; column++, p += 4) {
-      const at = (origin + row * jumps[1] + column * jumps[2]) * channels;
-      for (let c = 0; c < 3; c++) rgba[p + c] = grid.input[at + c * step];
-    }
-    const sheet = new OffscreenCanvas(columns, rows), context = this.under.getContext("2d");
-    sheet.getContext("2d").putImageData(slice, 0, 0);
-    context.resetTransform();
-    context.clearRect(0, 0, ...this.size);
-    context.setTransform(...this.placement);
-    context.imageSmoothingEnabled = this.smooth;
-    context.drawImage(sheet, 0, 0);
-  }
-
-  drawOverlay(mode) {
-    const [width] = this.size, { origin, places } = this;
-    const inks = [0, ...switches.map((box) => (box.checked ? pixel(colours[box.value]) : 0))];
-    const picture = new ImageData(...this.size), pixels = new Uint32Array(picture.data.buffer);
-    const labels = new Uint8Array(places.length);
-    for (let p = 0; p < places.length; p++) {
-      const label = places[p] < 0 ? 0 : grid.labels[origin + places[p]];
-      if (!inks[label]) continue;
-      labels[p] = label;
-      if (mode === "labels") pixels[p] = inks[label];
-      if (mode === "uncertainty") pixels[p] = doubtPixels[grid.uncertainty[origin + places[p]] * ramp.length >> 8];
-    }
-    // A border takes the colour of the lower label, so that it is one line and not two.
-    if (mode === "outlines") for (const step of [1, width]) for (let p = step; p < labels.length; p++) {
-      const one = labels[p], other = labels[p - step];
-      if (one !== other && (step > 1 || p % width)) pixels[p] = pixels[p - step] = inks[Math.min(one, other) || one + other];
-    }
-    this.over.getContext("2d").putImageData(picture, 0, 0);
-  }
+  for (const output of all("[data-read]")) output.textContent = texts[output.dataset.read] ?? "–";
 }
 
 async function start() {
-  [grid.labels, grid.input, grid.uncertainty] = await Promise.all(
-    [inflate(voxels.labels), decode(voxels.input, voxels.channels), decode(voxels.uncertainty, 1)]);
-  const views = [...document.querySelectorAll("figure")].map(
-    (figure, k) => new View(figure, planes[k], k === 0 && !planes[k].axis));
-  const drawAll = () => {
-    byId("key").hidden = byId("mode").value !== "uncertainty";
-    byId("opacity").disabled = byId("mode").value === "outlines";
-    views.forEach((view) => view.draw());
-  };
-  for (const view of views) {
-    view.over.onpointerleave = () => { byId("readout").textContent = windowNote; };
-    view.over.onpointerdown = view.over.onpointermove = (event) => {
-      const at = view.voxelAt(event);
-      if (at < 0) return;
-      byId("readout").textContent = names[grid.labels[at] - 1] ?? "outside the mask";
-      if (event.buttons !== 1 || !view.slider) return;
-      for (const other of views) other.slider.value = Math.floor(at / other.jumps[0]) % other.count;
-      drawAll();
-    };
-    if (!view.slider) continue;
-    view.slider.oninput = () => view.draw();
-    view.over.onwheel = (event) => {
-      event.preventDefault();
-      view.slider.valueAsNumber += Math.sign(event.deltaY);
-      view.draw();
-    };
+  const grid = await Grid.load(JSON.parse(byId("voxels").textContent));
+  const cursor = grid.shape.map((length) => length >> 1);
+  for (const { axis, start } of layouts) if (axis !== null) cursor[axis] = start;
+  const state = { cursor, focus: cursor.map((index) => index + 0.5), zoom: 1, placed: false, pointer: null };
+  const planes = all("figure").map((figure, k) => new Plane(figure, layouts[k], grid, state));
+  let look = chosenLook(grid);
+
+  function update() {
+    state.fit = Math.min(...planes.filter((plane) => plane.visible).map((plane) => plane.fit));
+    byId("views").classList.toggle("zoomed", state.zoom > 1);
+    byId("zoom").textContent = `${Number(state.zoom.toFixed(1))}×`;
+    planes.forEach((plane) => plane.draw(look));
+    const pointed = state.pointer?.plane.voxelAt(state.pointer.spot);
+    showReadout(grid, pointed ?? (state.placed ? state.cursor : null));
   }
-  byId("tools").oninput = byId("clusters").oninput = drawAll;
-  document.onkeydown = (event) => {
-    if (event.key === "o" && !event.ctrlKey && !event.metaKey) byId("overlay").click();
+
+  function zoom(factor) {
+    const plane = planes.find((each) => each.visible), { clientWidth, clientHeight } = plane.stage;
+    if (state.placed) state.focus = state.cursor.map((index) => index + 0.5);
+    const { focus } = state;
+    zoomAndPan(plane, factor, { x: clientWidth / 2, y: clientHeight / 2 });
+    state.focus = focus;
+    update();
+  }
+
+  for (const plane of planes) {
+    listenToPointers(plane, planes, update);
+    listenToKeys(plane, planes, update);
+    plane.slider?.addEventListener("input", () => {
+      showSlice(plane, plane.slider.valueAsNumber);
+      update();
+    });
+    new ResizeObserver(update).observe(plane.stage);
+  }
+  byId("tools").oninput = byId("legend").oninput = () => {
+    planes.forEach((plane, k) => plane.figure.classList.toggle("chosen", k === byId("plane").selectedIndex));
+    look = chosenLook(grid);
+    update();
   };
-  drawAll();
+  byId("zoom-in").onclick = () => zoom(2);
+  byId("zoom-out").onclick = () => zoom(1 / 2);
+  byId("zoom").onclick = () => zoom(0);
+
+  const shortcuts = { o: "overlay", "+": "zoom-in", "=": "zoom-in", "-": "zoom-out", 0: "zoom" };
+  document.onkeydown = (event) => {
+    const key = event.key.toLowerCase();
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    if (key in shortcuts) {
+      event.preventDefault(); // Or a focused menu would jump to its entry with that letter.
+      byId(shortcuts[key]).click();
+    } else if (parent !== window) {
+      parent.postMessage({ key }, "*"); // A batch's index and this page share their keys.
+    }
+  };
+  onmessage = ({ source, data }) => {
+    if (source === parent && data.key in shortcuts) byId(shortcuts[data.key]).click();
+  };
+  byId("tools").oninput(); // A browser may have restored the controls from an earlier visit.
   document.body.dataset.ready = "yes";
 }
 
-byId("ramp").style.background = `linear-gradient(to right, ${ramp})`;
+// In a batch, the index shows this page under a heading of its own.
+document.querySelector("header").hidden = parent !== window;
 start();
