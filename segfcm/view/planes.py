@@ -139,7 +139,7 @@ def planes_of(image: Image) -> tuple[Plane, ...]:
 def _nearest_anatomy(spans: list[NDArray[np.float64]]) -> tuple[str, ...]:
     """A different anatomical plane for each pair of directions, as close as can be."""
     normals = np.array([np.cross(*span.T) for span in spans])
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+    normals = normals / np.linalg.norm(normals, axis=1, keepdims=True)
     closeness = dict(zip(_ANATOMY, np.abs(normals.T[::-1]), strict=True))
     return max(
         permutations(_ANATOMY, len(spans)),

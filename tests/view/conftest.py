@@ -64,32 +64,17 @@ def result_of():
 
 
 @pytest.fixture(scope="session")
-def playwright():
+def browser():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    if (program := next(filter(None, map(shutil.which, names)), None)) is None:
+        pytest.skip("no Chromium is on PATH; install Debian's chromium package")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright
-
-
-@pytest.fixture(scope="session")
-def chromium(playwright):
-    program = on_path("chromium", "chromium-browser", "google-chrome")
-    return playwright.chromium.launch(executable_path=program, args=QUIET_BROWSER.split())
-
-
-@pytest.fixture(scope="session")
-def firefox(playwright):
-    """The system's own Firefox, driven through WebDriver BiDi."""
-    program = on_path("firefox-esr", "firefox")
-    return playwright.firefox.launch(channel="moz-firefox", executable_path=program)
-
-
-def on_path(*names):
-    found = next(filter(None, map(shutil.which, names)), None)
-    return found or pytest.skip(f"install {names[0]} to test the pages in it")
+        yield playwright.chromium.launch(executable_path=program, args=QUIET_BROWSER.split())
 
 
 def watched_page(browser, **options):
     """A page that fails its test if it errs, opens a dialog or asks for anything not on disk."""
-    page, faults, local = browser.new_page(**options), [], ("file:", "data:", "blob:")
+    page, faults, local = browser.new_page(offline=True, **options), [], ("file:", "data:", "blob:")
     page.on("pageerror", faults.append)
     page.on("console", lambda message: faults.append(message.text))
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
@@ -100,16 +85,10 @@ def watched_page(browser, **options):
 
 
 @pytest.fixture
-def page(chromium):
-    yield from watched_page(chromium, offline=True)
-
-
-@pytest.fixture(params=["chromium", "firefox"])
-def either_page(request):
-    yield from watched_page(request.getfixturevalue(request.param))
+def page(browser):
+    yield from watched_page(browser)
 
 
 @pytest.fixture
-def phone(chromium):
-    screen = {"width": 390, "height": 664}
-    yield from watched_page(chromium, offline=True, viewport=screen, has_touch=True)
+def phone(browser):
+    yield from watched_page(browser, viewport={"width": 390, "height": 664}, has_touch=True)

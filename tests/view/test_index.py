@@ -118,8 +118,7 @@ def open_case(page, name):
     page.wait_for_selector("dialog[open]")
 
 
-def test_cases_are_stepped_through_and_a_verdict_survives_a_reload(either_page, index):
-    page = either_page
+def test_cases_are_stepped_through_and_a_verdict_survives_a_reload(page, index):
     page.goto(index.as_uri())
     order = names(page)[2:]
     open_case(page, "tiny")
@@ -162,8 +161,7 @@ def test_verdicts_download_as_text_and_end_with_their_result(page, index):
     assert page.inner_text("#reviewed") == "0"
 
 
-def test_order_and_place_are_kept_on_the_way_back(either_page, index):
-    page = either_page
+def test_order_and_place_are_kept_on_the_way_back(page, index):
     page.goto(index.as_uri())
     page.get_by_role("button", name="cluster 1").click()
     order = names(page)

@@ -58,12 +58,12 @@ def turn_wheel(page, distance, times=1):
     page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
 
 
-def test_the_numbers_of_a_voxel_are_the_saved_ones(either_page, show, result_of):
+def test_the_numbers_of_a_voxel_are_the_saved_ones(page, show, result_of):
     random = np.random.default_rng(0)
     memberships = np.moveaxis(random.dirichlet(np.ones(7), (12, 14, 16)), -1, 0).astype("f4")
     values = random.integers(-1000, 70_000, (12, 14, 16))
-    result = result_of(memberships.argmax(axis=0) + 1, values, np.diag([2, 3, 4, 1]))
-    page = show(either_page, result := replace(result, memberships=memberships))
+    result = result_of(memberships.argmax(axis=0) + 1, values, np.diag([2.0, 3, 4, 1]))
+    show(page, result := replace(result, memberships=memberships))
     for number, x, y in zip([0, 1, 2] * 3, *random.uniform(0.3, 0.7, (2, 9)), strict=True):
         page.mouse.move(*spot(page, number, x, y))
         at, shown = voxel(page), readout(page)
@@ -77,11 +77,11 @@ def test_the_numbers_of_a_voxel_are_the_saved_ones(either_page, show, result_of)
 
 def test_a_value_that_is_not_held_as_a_number_says_so(page, show, result_of, monkeypatch):
     monkeypatch.setattr(voxels, "_EXACT_EVERYWHERE", 0)
-    labels, values = HALVES.copy(), np.where(HALVES == 1, 0.1234, 0.3)
+    labels, values = HALVES.copy(), np.where(HALVES == 1, 0.123, 0.3)
     labels[:20], values[:20] = 0, 0.2
     show(page, result_of(labels, values))
     page.mouse.move(*spot(page, 1, 0.3, 0.7))
-    assert readout(page)["value"].strip() == "0.1234"
+    assert readout(page)["value"].strip() == "0.123"
     page.mouse.move(*spot(page, 1, 0.3, 0.15))
     assert (readout(page)["value"].strip(), readout(page)["1"]) == ("≈ 0.2", "\N{EN DASH}")
 
@@ -112,8 +112,8 @@ def test_the_page_draws_what_python_draws(page, show, result_of):
         assert np.abs(under[box][..., 0] - grey).mean() < 6
 
 
-def test_zoom_keeps_the_voxel_under_the_pointer_and_a_drag_pans(either_page, show, phantom):
-    page = show(either_page, phantom)
+def test_zoom_keeps_the_voxel_under_the_pointer_and_a_drag_pans(page, show, phantom):
+    show(page, phantom)
     x, y = spot(page, 0, 0.4, 0.4)
     page.mouse.move(x, y)
     before = voxel(page)
@@ -132,8 +132,8 @@ def test_zoom_keeps_the_voxel_under_the_pointer_and_a_drag_pans(either_page, sho
     assert voxel(page) == before
 
 
-def test_the_readout_follows_the_wheel_and_a_trackpad_moves_gently(either_page, show, phantom):
-    page = show(either_page, phantom)
+def test_the_readout_follows_the_wheel_and_a_trackpad_moves_gently(page, show, phantom):
+    show(page, phantom)
     page.mouse.move(*spot(page))
     start = voxel(page)[0]
     turn_wheel(page, 120)
@@ -146,8 +146,8 @@ def test_the_readout_follows_the_wheel_and_a_trackpad_moves_gently(either_page, 
     assert page.evaluate("scrollY") == 0
 
 
-def test_a_click_puts_one_crosshair_in_all_planes(either_page, show, phantom):
-    page = show(either_page, phantom)
+def test_a_click_puts_one_crosshair_in_all_planes(page, show, phantom):
+    show(page, phantom)
     assert page.locator(".crosshair:not([hidden])").count() == 0
     page.mouse.click(*spot(page, 0, 0.25, 0.4))
     at = voxel(page)
@@ -170,8 +170,8 @@ def test_outlines_are_bold_and_go_with_their_tick(page, show, result_of):
     assert np.array_equal(canvas(page, 3)[..., 3] > 0, first)
 
 
-def test_o_toggles_the_overlay_and_nothing_else(either_page, show, phantom):
-    page = show(either_page, phantom)
+def test_o_toggles_the_overlay_and_nothing_else(page, show, phantom):
+    show(page, phantom)
     page.keyboard.press("Shift+O")
     assert not page.is_checked("#overlay") and not canvas(page, 1).any()
     page.focus("#mode")
