@@ -125,7 +125,7 @@ class Slice:
         if rest:
             patches.append(Patch(color="none", label=rest))
         for mark in marks_of(self.slicer.result) if with_marks else ():
-            colour, label = np.divide(mark.colour, 255), f"{mark.name}, {mark.detail}"
+            colour, label = tuple(np.divide(mark.colour, 255)), f"{mark.name}, {mark.detail}"
             patches.append(Patch(facecolor=colour, edgecolor="0.4", label=label))
         return patches
 

@@ -77,9 +77,9 @@ def draw_marks(
         objects = placed(result.maps["objects"][where])
         picture.paste(OBJECT_COLOUR, PIL.Image.fromarray(_borders(objects)))
     if (strokes := strokes_of(result, where)) is not None:
-        strokes = placed(strokes)
-        picture.paste(OBJECT_COLOUR, PIL.Image.fromarray(_borders(strokes, both_sides=True)))
-        picture.paste(PIL.Image.fromarray(colours[strokes]), PIL.Image.fromarray(strokes > 0))
+        drawn = placed(strokes)
+        picture.paste(OBJECT_COLOUR, PIL.Image.fromarray(_borders(drawn, both_sides=True)))
+        picture.paste(PIL.Image.fromarray(colours[drawn]), PIL.Image.fromarray(drawn > 0))
 
 
 def _borders(numbers: NDArray[np.int32], both_sides: bool = False) -> NDArray[np.bool_]:

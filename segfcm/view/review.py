@@ -1,6 +1,7 @@
 """Which cases of a batch deserve a look first."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -75,9 +76,8 @@ def review(cases: list[Figures]) -> list[Figures]:
         cohorts[case.preset, case.dimensions, case.names, case.unit].append(case)
         if not case.converged:
             case.note("did not converge", 2 * _FAR)
-        if case.unit == "mL":
-            for finding in implausible_volumes(dict(zip(case.names, case.sizes, strict=True))):
-                case.note(finding, _IMPLAUSIBLE)
+        for finding in _implausible(case):
+            case.note(finding, _IMPLAUSIBLE)
     main = max(cohorts.values(), key=len, default=[])
     if len(main) < _MOST_OF_THEM * len(cases):
         main = []
@@ -135,5 +135,14 @@ def _difference(case: Figures, usual: Figures) -> str:
     return ", ".join(case.names)
 
 
-def implausible_volumes(volumes):
-    return []
+def _implausible(case: Figures) -> Iterator[str]:
+    """What is outside the wide range of whole brains, whatever the rest of the batch is like."""
+    if case.unit != "mL" or case.names != ("CSF", "grey matter", "white matter"):
+        return
+    csf, grey, white = case.shares
+    if not 750 <= sum(case.sizes) <= 2200:
+        yield f"total {number(sum(case.sizes))} mL, where a brain has 750 to 2,200"
+    if csf > 0.4:
+        yield f"CSF is {csf:.0%}, where a brain has under 40%"
+    if not 0.75 * white <= grey <= 2.5 * white:
+        yield f"grey matter is {grey:.0%} and white matter {white:.0%}, unlike a brain's"

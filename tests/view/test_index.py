@@ -161,6 +161,15 @@ def test_verdicts_download_as_text_and_end_with_their_result(page, index):
     assert page.inner_text("#reviewed") == "0"
 
 
+def test_a_browser_that_stores_nothing_still_reviews_and_says_so(page, index):
+    page.add_init_script("Object.defineProperty(window, 'localStorage', { get() { throw 0 } })")
+    page.goto(index.as_uri())
+    assert page.is_visible("#unsaved")
+    open_case(page, "tiny")
+    page.keyboard.press("a")
+    assert page.inner_text("#reviewed") == "1"
+
+
 def test_order_and_place_are_kept_on_the_way_back(page, index):
     page.goto(index.as_uri())
     page.get_by_role("button", name="cluster 1").click()
@@ -195,6 +204,18 @@ def rewritten(index, sizes):
         ]
         edit(case.folder, lambda record, clusters=clusters: record.update(clusters=clusters))
     return view.write_index(index.parent, cases).as_uri()
+
+
+def test_wrong_brains_come_first_even_if_they_are_half_of_the_batch(page, index):
+    right, wrong = (230, 640, 530), (709, 900, 1200)
+    sizes = [
+        [*zip(("CSF", "grey matter", "white matter"), volumes, ["mL"] * 3, strict=True)]
+        for volumes in [right, wrong] * 6
+    ]
+    sizes[0].reverse()  # as in a T2, where CSF is the last label
+    page.goto(rewritten(index, sizes))
+    assert sorted(map(int, names(page)[:6])) == [1, 3, 5, 7, 9, 11]
+    assert page.inner_text("#unusual") == "6"
 
 
 def test_totals_sort_within_their_unit(page, index):

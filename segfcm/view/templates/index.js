@@ -9,13 +9,24 @@ const nameOf = (row) => row.cells[NAME].textContent;
 const finished = () => [...body.rows].filter((row) => row.dataset.result);
 let current = null;
 
+/** The browser's store of this name. If that is blocked, one that lasts until the page closes. */
+function storage(name) {
+  try {
+    if (window[name]) return window[name];
+  } catch { /* A browser that blocks cookies refuses even to name its stores. */ }
+  byId("unsaved").hidden = false;
+  const items = new Map();
+  return { getItem: (key) => items.get(key) ?? null, setItem: (key, text) => items.set(key, text) };
+}
+const tabStore = storage("sessionStorage"), verdictStore = storage("localStorage");
+
 // The order and the layout last as long as the tab does.
 
 const choicesKey = `segfcm index ${location.pathname}`;
-const choices = JSON.parse(sessionStorage.getItem(choicesKey)) ?? { gallery: false };
+const choices = JSON.parse(tabStore.getItem(choicesKey)) ?? { gallery: false };
 
 function choose(changes) {
-  sessionStorage.setItem(choicesKey, JSON.stringify(Object.assign(choices, changes)));
+  tabStore.setItem(choicesKey, JSON.stringify(Object.assign(choices, changes)));
 }
 
 function sort(column, ascending) {
@@ -57,7 +68,7 @@ byId("gallery").oninput = () => {
 // Verdicts are kept by the browser, each under the fingerprint of the result that it is about.
 
 const verdictKey = (row) => `segfcm verdict ${row.dataset.result}`;
-const verdictOf = (row) => JSON.parse(localStorage.getItem(verdictKey(row))) ?? { verdict: "", note: "" };
+const verdictOf = (row) => JSON.parse(verdictStore.getItem(verdictKey(row))) ?? { verdict: "", note: "" };
 
 function showVerdicts(rows = finished()) {
   for (const row of rows) {
@@ -69,7 +80,7 @@ function showVerdicts(rows = finished()) {
 
 byId("verdict").oninput = () => {
   const { verdict, note } = byId("verdict").elements;
-  localStorage.setItem(verdictKey(current), JSON.stringify({ verdict: verdict.value, note: note.value }));
+  verdictStore.setItem(verdictKey(current), JSON.stringify({ verdict: verdict.value, note: note.value }));
   showVerdicts([current]);
 };
 byId("verdict").onsubmit = (event) => event.preventDefault();
