@@ -3,19 +3,21 @@
 import csv
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+from segfcm.view.spreadsheet import path_cell, text_cell
 
 Row = dict[str, Any]
 """A case's cells by column."""
 
 _FIRST = ("case", "status", "error", "warnings", "seconds", "preset", "clusters")
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER_OR_DATE = re.compile(
-    r"(?i)true|false|(?:[\W\d]|[et]\b|[et](?=\d)|[ap]m\b"
-    r"|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*+)*+"
-)
+_NUMBERED = re.compile(r"(tissue|center|count|size|share|dice|hausdorff95)_(-?\d+|unit)")
+_KINDS = ("tissue", "center", "count", "size", "share", None, "dice", "hausdorff95")
+"""The order of the columns that have a label's number. None stands for all other columns."""
+_SIZE_COLUMNS = {"mL": "volume_ml", "mm²": "area_mm2"}
 
 
 def row_of(name: str, record: dict[str, Any], notes: Sequence[str]) -> Row:
@@ -28,16 +30,33 @@ def row_of(name: str, record: dict[str, Any], notes: Sequence[str]) -> Row:
         "center_unit": record["unit"],
         "size_unit": clusters[0]["size_unit"],
     }
+    total = max(sum(cluster["count"] for cluster in clusters), 1)
+    by_tissue = Counter[str]()  # Several clusters may have one name.
     for cluster in clusters:
-        center = cluster["center"]
-        cells = {**cluster, "center": center[0] if len(center) == 1 else center}
-        for column in ("tissue", "center", "count", "size"):
+        center, share = cluster["center"], cluster["count"] / total
+        cells = {**cluster, "center": center[0] if len(center) == 1 else center, "share": share}
+        for column in ("tissue", "center", "count", "size", "share"):
             row[f"{column}_{cluster['label']}"] = cells[column]
-    return row | {"mean_uncertainty": record["mean_uncertainty"]}
+        if cluster["tissue"]:
+            tissue = re.sub(r"\W+", "_", cluster["tissue"].lower())
+            if cluster["size_unit"]:
+                by_tissue[f"{tissue}_{_SIZE_COLUMNS[cluster['size_unit']]}"] += cluster["size"]
+            by_tissue.update({f"{tissue}_voxels": cluster["count"], f"{tissue}_share": share})
+    return row | {
+        "mean_uncertainty": record["mean_uncertainty"],
+        **record.get("measures", {}),
+        **by_tissue,
+    }
 
 
 def blank_row(name: str, status: str, error: str = "") -> Row:
-    return dict.fromkeys(_FIRST) | {"case": name, "status": status, "error": error, "warnings": ""}
+    """The row of a case that has no result, with the subject and session that its name gives."""
+    row = dict.fromkeys(_FIRST) | {"case": name, "status": status, "error": error, "warnings": ""}
+    for column, entity in (("subject", "sub"), ("session", "ses")):
+        # With its "sub-", a label such as 007 stays text, and matches participants.tsv.
+        if found := re.findall(rf"(?:^|[/_])({entity}-[A-Za-z0-9+]+)(?=[/_.]|$)", name):
+            row[column] = found[-1]
+    return row
 
 
 def score_cells(labels: Any, truth: Any, spacing: tuple[float, ...] | None) -> Row:
@@ -61,19 +80,17 @@ def write_summary(path: Path, rows: Sequence[Row]) -> None:
         table = csv.writer(file)
         table.writerow(columns)
         for row in rows:
-            name = row["case"]
-            if not name[0].isalnum() or _NUMBER_OR_DATE.fullmatch(name):
-                name = f"./{name}"  # The same path, and plainly text.
-            table.writerow([name, *(_cell(row.get(column)) for column in columns[1:])])
+            cells = (_cell(row.get(column)) for column in columns[1:])
+            table.writerow([path_cell(row["case"]), *cells])
 
 
-def _column_order(column: str) -> tuple[int, int, float]:
-    kind, _, number = column.rpartition("_")
-    kinds = ("tissue", "center", "count", "size", "dice", "hausdorff95")
-    if kind not in kinds:
-        return 1, 0, 0
-    place = kinds.index(kind)
-    return 2 * (place > 3), place, math.inf if number == "unit" else int(number)
+def _column_order(column: str) -> tuple[int, float]:
+    if column in ("subject", "session"):
+        return -1, column == "session"
+    if not (numbered := _NUMBERED.fullmatch(column)):
+        return _KINDS.index(None), 0
+    kind, number = numbered.groups()
+    return _KINDS.index(kind), math.inf if number == "unit" else int(number)
 
 
 def _cell(value: Any) -> Any:
@@ -81,4 +98,4 @@ def _cell(value: Any) -> Any:
         return f"{value:.7g}"
     if isinstance(value, list):
         return f"[{', '.join(map(_cell, value))}]"
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+    return text_cell(value) if isinstance(value, str) else value

@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 from segfcm import InputError, SettingsError, batch, read
+from segfcm.batch.summary import blank_row, row_of, write_summary
 from segfcm.cli import main
 
 pytestmark = pytest.mark.usefixtures("tasks")
@@ -159,3 +160,43 @@ def test_help_loads_no_scientific_library():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--scheduler" in done.stdout and "pydantic" in done.stderr
     assert "numpy" not in done.stderr
+
+
+def test_a_tissue_has_one_set_of_columns_whatever_its_number(tmp_path):
+    def record(*tissues):
+        clusters = [
+            {
+                "label": k,
+                "tissue": name,
+                "center": [k],
+                "count": n,
+                "size": n / 10,
+                "size_unit": "mL",
+            }
+            for k, (name, n) in enumerate(tissues, 1)
+        ]
+        figures = {"mean_uncertainty": 0.1, "measures": {"lesion_volume_ml": 0.0}}
+        return {
+            "clusters": clusters,
+            "settings": {"preset": "p"},
+            "unit": None,
+            "warnings": [],
+            **figures,
+        }
+
+    rows = [
+        row_of("sub-007_T1w.nii", record(("CSF", 10), ("white matter", 30)), []),
+        row_of("sub-8/ses-1e5/anat", record(("white matter", 40), ("CSF", 10)), []),
+        blank_row("hub-sub-9.png", "failed"),
+    ]
+    write_summary(tmp_path / "summary.csv", rows)
+    with (tmp_path / "summary.csv").open(encoding="utf-8-sig", newline="") as file:
+        table = list(csv.DictReader(file))
+    columns = {name: [row[name] for row in table] for name in table[0]}
+    assert list(columns)[6:10] == ["clusters", "subject", "session", "tissue_1"]
+    assert columns["subject"] == ["sub-007", "sub-8", ""]
+    assert columns["session"] == ["", "ses-1e5", ""]
+    assert columns["share_1"] == ["0.25", "0.8", ""]
+    assert columns["white_matter_volume_ml"] == ["3", "4", ""]
+    assert columns["csf_share"] == ["0.25", "0.2", ""]
+    assert columns["lesion_volume_ml"] == ["0", "0", ""]
