@@ -14,11 +14,18 @@ from segfcm.parallel import map_rows
 Offsets = NDArray[np.intp]
 """Shape (taps, 3): z, y, x."""
 
+_SMALL_PLANE = 1 << 16
+
 
 def correlate(volume: Floats, offsets: Offsets, weights: Floats) -> Floats:
     """The weighted sum of a (z, y, x) volume at `offsets`, with 0 beyond its border."""
     out = np.empty(volume.shape, np.float32)
-    map_rows(partial(_correlate_rows, volume, offsets, weights, out), volume.shape)
+    depth, height, width = shape = volume.shape
+    if not offsets[:, 2].any() and height * width <= _SMALL_PLANE:
+        # Short rows vectorise badly, so each plane is filtered as one long row.
+        shape, offsets = (1, depth, height * width), offsets[:, [2, 0, 1]] * [1, 1, width]
+    arguments = volume.reshape(shape), np.ascontiguousarray(offsets), weights, out.reshape(shape)
+    map_rows(partial(_correlate_rows, *arguments), shape)
     return out
 
 
