@@ -17,6 +17,7 @@ def scripts(data, ants, scratch):
         "brain": [data, *(["--ants", ants] if ants else [])],
         "methods": [data],
         "stages": [],
+        "array_operations": [],
         "scaling": [],
         "solver": ["--full"],
         "seeding": [],

@@ -55,4 +55,4 @@ def fill_holes(mask: Mask, across: int | None = None) -> Mask:
         if index // 2 != across:
             inside[face] = False
     inside[0] = True
-    return inside[parts]
+    return inside.take(parts)

@@ -19,13 +19,20 @@ _SMALL_PLANE = 1 << 16
 
 def correlate(volume: Floats, offsets: Offsets, weights: Floats) -> Floats:
     """The weighted sum of a (z, y, x) volume at `offsets`, with 0 beyond its border."""
+    depth, height, width = volume.shape
+    if height * width > _SMALL_PLANE:
+        return _correlate(volume, offsets, weights)
+    # Short rows vectorise badly, so each plane is filtered as one row, with zeros between its own.
+    if gap := int(np.abs(offsets[:, 2]).max()):
+        volume = np.concatenate([volume, np.zeros((depth, height, gap), np.float32)], axis=2)
+    flat_offsets = offsets @ np.array([[0, 1, 0], [0, 0, width + gap], [0, 0, 1]])
+    flat = _correlate(volume.reshape(1, depth, -1), flat_offsets, weights)
+    return np.ascontiguousarray(flat.reshape(volume.shape)[..., :width])
+
+
+def _correlate(volume: Floats, offsets: Offsets, weights: Floats) -> Floats:
     out = np.empty(volume.shape, np.float32)
-    depth, height, width = shape = volume.shape
-    if not offsets[:, 2].any() and height * width <= _SMALL_PLANE:
-        # Short rows vectorise badly, so each plane is filtered as one long row.
-        shape, offsets = (1, depth, height * width), offsets[:, [2, 0, 1]] * [1, 1, width]
-    arguments = volume.reshape(shape), np.ascontiguousarray(offsets), weights, out.reshape(shape)
-    map_rows(partial(_correlate_rows, *arguments), shape)
+    map_rows(partial(_correlate_rows, volume, offsets, weights, out), volume.shape)
     return out
 
 
