@@ -2,4 +2,6 @@
 
 from segfcm.lazy import exports
 
-__all__, __getattr__ = exports(__name__, table="measure_objects table_csv")
+__all__, __getattr__ = exports(
+    __name__, splitting="find_objects", table="measure_objects table_csv"
+)

@@ -1,0 +1,11 @@
+"""Stages for pictures of cells and of stained tissue."""
+
+from segfcm.lazy import exports
+
+__all__, __getattr__ = exports(
+    __name__,
+    cells="object_contrast",
+    field="field_of_view",
+    recognition="count_bright_objects is_stained_tissue",
+    stains="optical_density separate_stains",
+)
