@@ -18,7 +18,8 @@ import numpy as np
 import zarr
 
 import segfcm
-from segfcm.batch import blocks, segment_blockwise
+from segfcm.batch import segment_blockwise
+from segfcm.blockwise import blocks
 
 CHUNK = 128
 LEVELS = np.array([1000, 2000, 3000], np.float32)

@@ -19,7 +19,8 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from segfcm.api import Result, segment
+    from segfcm.api.result import Result
+    from segfcm.api.segment import segment
     from segfcm.config import Settings
     from segfcm.fcm.estimator import FuzzyCMeans
     from segfcm.image import Image
@@ -27,11 +28,11 @@ if TYPE_CHECKING:
 else:
     _, __getattr__ = exports(
         __name__,
-        api="Result segment",
         config="Settings",
         fcm="FuzzyCMeans",
         image="Image",
         io="read",
+        **{"segfcm.api.result": "Result", "segfcm.api.segment": "segment"},
     )
 
 

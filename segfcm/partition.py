@@ -1,59 +1,16 @@
-"""A segmentation as plain data, and the small model that produced it."""
+"""A segmentation as plain data."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.image import Geometry
+from segfcm.model import Model
 
-Vector = NDArray[np.float64]
-
-
-@dataclass(frozen=True, eq=False)
-class Calibration:
-    """How each input channel is brought to about unit range: clip, subtract, divide."""
-
-    offset: Vector
-    scale: Vector
-    limits: NDArray[np.float64] | None = None
-    """Shape (channels, 2), in the input's units. None: measure them on each image."""
-    noise: Vector | None = None
-    """The noise's standard deviation in the input's units. None: measure it on each image."""
-    grain: int = 1
-    """How many voxels apart the noise is independent."""
-    relative: bool = False
-    """Whether intensities have no fixed scale, so that all of this is measured on each image."""
-
-
-@dataclass(frozen=True, eq=False)
-class Projection:
-    """The linear map from raw features to the space of the centres: `matrix @ (x - mean)`."""
-
-    mean: Vector
-    matrix: NDArray[np.float64]
-
-
-@dataclass(frozen=True, eq=False)
-class Model:
-    """All that a fit learned. Applying it to an image is local."""
-
-    calibration: Calibration
-    projection: Projection
-    centers: NDArray[np.float64]
-    """Shape (clusters, features), in label order, in the projected space."""
-    norms: NDArray[np.float64] | None = None
-    """Each cluster's own distance, for the Mahalanobis metric."""
-    spatial_strength: float | None = None
-    """None: derive it from each image's noise."""
-    mrf_strength: float | None = None
-    """None: derive it from each image's noise."""
-
-    def reordered(self, order: NDArray[np.intp]) -> "Model":
-        """The same model with its clusters in this order."""
-        norms = None if self.norms is None else self.norms[order]
-        return replace(self, centers=self.centers[order], norms=norms)
+Table = dict[str, Any]
+"""Columns of equal length, by name."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +23,9 @@ class Record:
     """"converged", "max_iter", or "given" where a model was applied."""
     count_scores: dict[int, float] = field(default_factory=dict)
     """The score of each cluster count that was tried; the least wins."""
+    shift: float = 0.0
+    """The largest move of a centre in the last iteration, in the space of the features."""
+    warnings: tuple[str, ...] = ()
 
     @property
     def iterations(self) -> int:
@@ -79,7 +39,7 @@ class Cluster:
     label: int
     tissue: str | None
     center: tuple[float, ...]
-    """One value a channel, in the input's units."""
+    """As in `Partition.centers`; empty where that is NaN."""
     count: int
     size: float | None
     """In `size_unit`; None if the spacing is unknown."""
@@ -96,11 +56,14 @@ class Partition:
     """Labels and memberships on the input's grid."""
 
     labels: NDArray[np.uint8] = field(repr=False)
-    """0 outside the mask; 1..c ascend with the centre's first channel, or its lightness."""
+    """0 outside the mask; 1..c ascend with intensity or lightness, but seeds keep their number."""
     memberships: NDArray[np.float32] = field(repr=False)
     """Shape (clusters, *labels.shape). They sum to 1 inside the mask and are 0 outside."""
     centers: NDArray[np.float64]
-    """Shape (clusters, channels), in the input's units."""
+    """Shape (clusters, channels): the median input under each label, or its mean colour.
+
+    A label with no voxel has the model's centre, and so has one that `fix_centers` holds.
+    """
     model: Model = field(repr=False)
     record: Record = field(repr=False)
     contrast: str | None = None
@@ -108,20 +71,12 @@ class Partition:
     tissues: tuple[str, ...] | None = None
     """The tissue of each cluster, where the contrast is established."""
     maps: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
-    """Maps made on request: "bias_field", "corrected", "regions"."""
+    """Maps made on request, such as "bias_field" or "regions"."""
     warnings: tuple[str, ...] = ()
-
-    def describe(self, geometry: Geometry, counts: list[int] | None = None) -> tuple[Cluster, ...]:
-        """The cluster table on a grid of this geometry, with its own voxel counts or `counts`."""
-        voxel = geometry.voxel_size(self.labels.ndim)
-        unit, per_voxel = ("mm²", voxel) if self.labels.ndim == 2 else ("mL", voxel / 1000)
-        rows = []
-        for label, center in enumerate(self.centers.tolist(), 1):
-            count = counts[label - 1] if counts else int(np.count_nonzero(self.labels == label))
-            size = (count * per_voxel, unit) if geometry.calibrated else (None, None)
-            tissue = self.tissues[label - 1] if self.tissues else None
-            rows.append(Cluster(label, tissue, tuple(center), count, *size))
-        return tuple(rows)
+    tables: dict[str, Table] = field(default_factory=dict, repr=False)
+    """Tables that come with a map. Each is saved as a CSV file of its name."""
+    measures: dict[str, float] = field(default_factory=dict)
+    """Single figures, such as a total volume. A name ends in its unit."""
 
     def uncertainty(self, where: Any = ...) -> NDArray[np.float32]:
         """0 where one cluster is certain, 1 where all are equal; 0 outside the mask.
@@ -138,3 +93,19 @@ class Partition:
         step = max(round((self.labels.size / 2e5) ** (1 / self.labels.ndim)), 1)
         where = (slice(None, None, step),) * self.labels.ndim
         return float(self.uncertainty(where).sum() / max(np.count_nonzero(self.labels[where]), 1))
+
+
+def cluster_table(
+    partition: Partition, geometry: Geometry, counts: list[int] | None = None
+) -> tuple[Cluster, ...]:
+    """The clusters on a grid of this geometry, with the partition's voxel counts or `counts`."""
+    labels, tissues = partition.labels, partition.tissues
+    voxel = geometry.voxel_size(labels.ndim)
+    unit, per_voxel = ("mm²", voxel) if labels.ndim == 2 else ("mL", voxel / 1000)
+    rows = []
+    for label, center in enumerate(partition.centers.tolist(), 1):
+        count = counts[label - 1] if counts else int(np.count_nonzero(labels == label))
+        size = (count * per_voxel, unit) if geometry.calibrated else (None, None)
+        known = () if np.isnan(center).any() else tuple(center)
+        rows.append(Cluster(label, tissues[label - 1] if tissues else None, known, count, *size))
+    return tuple(rows)

@@ -1,47 +1,28 @@
-"""From what a user passes to a finished result."""
+"""From what a user passes to a job: the image, its settings and its auxiliary inputs."""
 
+import hashlib
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from segfcm import io, pipeline
-from segfcm.api.guidance import GuidanceLoader, split_arrays
-from segfcm.api.presets import default_preset
-from segfcm.api.result import Result
-from segfcm.api.saving import input_record
-from segfcm.config import Request, Settings, request
+import numpy as np
+
+from segfcm import io
+from segfcm.api.auxiliary import AuxiliaryLoader
+from segfcm.api.models import with_model
+from segfcm.config import Request, Settings
+from segfcm.config.idle import idle_settings
 from segfcm.errors import InputError
 from segfcm.image import Image
 from segfcm.io.arrays import with_spacing
-from segfcm.kernels import without_cupy
-from segfcm.parallel import limit_threads
-from segfcm.partition import Model
-from segfcm.pipeline import Guidance
+from segfcm.model import Model
+from segfcm.parallel import limit_threads, map_threads
+from segfcm.pipeline.auxiliary import AuxiliaryInputs
+from segfcm.pipeline.choose import choose_preset
 from segfcm.progress import stage
-
-
-def segment(image: Any, *, channel_axis: Any = io.UNSET, **settings: Any) -> Result:
-    """Segment an `Image`, a file, a folder with one DICOM series, or an array.
-
-    Every flag of the command is a keyword here, such as `clusters=3`, `preset="brain-mr"` or
-    `features=["glcm"]`. `mask`, `channel`, `priors` and `seeds` also take arrays or images, and
-    `model` the `model` of an earlier result.
-
-    An array has shape ([z,] y, x), with channels along `channel_axis`, and voxels of size
-    `spacing`. If it is 3-D and its last axis is 3 or 4 long, `channel_axis` must be given: -1
-    for colour, None for a volume. A CuPy array is segmented on the GPU; results are NumPy's.
-
-    >>> import numpy as np
-    >>> segment(np.array([[1, 2, 9], [2, 8, 9]]), clusters=2).labels.tolist()
-    [[1, 1, 2], [1, 2, 2]]
-    """
-    model = settings.pop("model") if isinstance(settings.get("model"), Model) else None
-    if (on_host := without_cupy(image)) is not image:
-        image, settings = on_host, {"device": "cuda", **settings}
-    plain, arrays = split_arrays(settings)
-    return plan(image, request(plain), arrays, channel_axis).run(model)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,49 +31,65 @@ class Job:
 
     image: Image
     settings: Settings
-    guidance: Guidance
-    guidance_files: tuple[Path, ...] = ()
+    auxiliary: AuxiliaryInputs = field(default_factory=AuxiliaryInputs)
+    auxiliary_files: tuple[Path, ...] = ()
+    model: Model | None = None
+    """The model to apply, if there is to be no fit."""
+    preset_reason: str | None = None
+    """Why the preset was chosen, if the user named none."""
+
+    @property
+    def path(self) -> Path | None:
+        return self.image.source.path if self.image.source else None
 
     @cached_property
     def input_record(self) -> dict[str, Any]:
-        """What result.json says of the input. It hashes every file, so it is made once."""
-        return input_record(self.image)
+        """What tells this input from any other. It holds no path, since folders name patients."""
+        if (source := self.image.source) is None:
+            content = hashlib.sha256(np.ascontiguousarray(self.image.array).data).hexdigest()
+            return {"identity": None, "sha256": content}
+        return {
+            "format": source.format,
+            "identity": io.identity(source),
+            "sha256": io.fingerprint(source.files),
+            "series": None if source.format == "dicom" else source.series,
+            "volume": source.volume,
+        }
 
-    def run(self, model: Model | None = None) -> Result:
-        """Fit and apply; or apply `model`, or the saved one that the settings name."""
-        if model is None and self.settings.model:
-            from segfcm.api.models import load_model
+    @cached_property
+    def auxiliary_hash(self) -> str | None:
+        """A hash of the auxiliary files in their order, which tells channels and priors apart."""
+        digests = map_threads(io.digest, self.auxiliary_files)
+        return hashlib.sha256("".join(digests).encode()).hexdigest() if digests else None
 
-            model = load_model(self.settings.model, self.settings)
-        try:
-            with limit_threads(self.settings.threads):
-                found = pipeline.partition(self.image, self.settings, self.guidance, model)
-        except InputError as error:
-            if self.image.source is None:
-                raise
-            kind = type(error) if len(error.args) == 1 else InputError
-            raise kind(f"{self.image.source.path}: {error}") from error
-        return Result(**vars(found), job=self)
+
+def identity_of(input_record: dict[str, Any]) -> list[str | None]:
+    """The marks by which an earlier result counts as one of the same input."""
+    # Two volumes or series of one file share its hash, but are different inputs.
+    whole = input_record.get("volume") is None and input_record.get("series") is None
+    return [input_record["identity"], input_record["sha256"] if whole else None]
 
 
 def plan(
-    given: Any, asked: Request, arrays: dict[str, Any] | None = None, channel_axis: Any = io.UNSET
+    given: Any, asked: Request, arrays: Mapping[str, Any] = {}, channel_axis: Any = io.UNSET
 ) -> Job:
-    """Read the input, let its header choose the preset if none is named, and load the guidance."""
-    if model := asked.chosen.get("model"):
-        from segfcm.api.models import with_model_settings
-
-        asked = with_model_settings(asked)
+    """Read the input, choose its preset if none is named, and load the auxiliary inputs."""
+    asked, model = with_model(asked, arrays)
     early = asked.settings()
     with limit_threads(early.threads):
         image = _as_image(given, early, channel_axis)
-        settings = asked.settings(default_preset(image))
+        preset, reason = (asked.preset, None) if asked.preset else choose_preset(image)
+        settings = asked.settings(preset)
         if settings.format == "dicom-seg":
             io.check_seg(image)
-        loader = GuidanceLoader(image, arrays or {})
-        guidance = loader.load(settings)
-    image = replace(image, notes=(*image.notes, *loader.notes))
-    return Job(image, settings, guidance, (*loader.files, *([Path(model)] if model else ())))
+        loader = AuxiliaryLoader(image, arrays)
+        auxiliary = loader.load(settings)
+    colour = image.colour and not auxiliary.channels
+    idle = idle_settings(settings, colour=colour, channels=image.channels + len(auxiliary.channels))
+    notes = (*image.notes, *loader.notes, *asked.check_effects(settings, idle))
+    model_files = [Path(settings.model)] if settings.model and settings.model not in arrays else []
+    files = (*loader.files, *model_files)
+    return Job(replace(image, notes=notes), settings, auxiliary, files, model, reason)
 
 
 def _as_image(given: Any, settings: Settings, channel_axis: Any) -> Image:

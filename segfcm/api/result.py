@@ -4,27 +4,49 @@ import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm import pipeline
-from segfcm.api.saving import save_result
+from segfcm import io, view
+from segfcm.api.job import Job, identity_of
+from segfcm.api.models import save_model
+from segfcm.api.record import write_record
 from segfcm.config import Settings
 from segfcm.image import Image
+from segfcm.io.folder import staged
 from segfcm.parallel import limit_threads
-from segfcm.partition import Cluster, Partition
-
-if TYPE_CHECKING:
-    from segfcm.api.job import Job
+from segfcm.partition import Cluster, Partition, cluster_table
+from segfcm.pipeline.outputs import OUTPUTS
+from segfcm.pipeline.run import stage_images
+from segfcm.progress import stage
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Result(Partition):
-    """Labels, memberships and centres, with the image and the settings that gave them."""
+    """A segmentation, with the image and the settings that gave it.
 
-    job: "Job" = field(repr=False)
+    Attributes
+    ----------
+    labels : ndarray of uint8, shape ([z,] y, x)
+        0 outside the mask. The labels ascend with intensity or lightness, but seeds keep their
+        number.
+    memberships : ndarray of float32, shape (clusters, [z,] y, x)
+        They sum to 1 inside the mask, and the labels are their argmax.
+    centers : ndarray, shape (clusters, channels)
+        The median input under each label, or its mean colour.
+    clusters : tuple of Cluster
+        Each cluster's `label`, `tissue`, `center`, `count` and `size`.
+    maps, tables, measures : dict
+        What was asked for beyond the labels, by name.
+    warnings : tuple of str
+        What the user should know of this result.
+    model : Model
+        The fit. Pass it as `model=` to segment a like image in the same way.
+    """
+
+    job: Job = field(repr=False)
 
     @property
     def image(self) -> Image:
@@ -34,45 +56,97 @@ class Result(Partition):
     def settings(self) -> Settings:
         return self.job.settings
 
+    @property
+    def seeds(self) -> NDArray[Any] | None:
+        return self.job.auxiliary.seeds
+
     @cached_property
     def clusters(self) -> tuple[Cluster, ...]:
-        """Each cluster's label, tissue, centre and size."""
-        return self.describe(self.image.geometry)
+        return cluster_table(self, self.image.geometry)
 
     def stages(self) -> dict[str, NDArray[np.float32]]:
-        """The "input", and the image once "denoised" and "corrected", computed again."""
+        """Compute the image after each preprocessing stage again.
+
+        Returns
+        -------
+        dict of ndarray
+            "input", and "denoised" and "corrected" if those stages ran, in the input's units.
+        """
         with limit_threads(self.settings.threads):
-            return pipeline.stages(self.image, self.settings, self.job.guidance, self.model)
+            return stage_images(self.image, self.settings, self.job.auxiliary, self.model)
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool | None = None) -> Path:
-        """Write the output files into `folder`, all of them or none, and return it.
+        """Write the output files, all of them or none.
 
-        An earlier result of the same input is replaced; any other needs `overwrite`.
+        Parameters
+        ----------
+        folder : str or Path
+            An unedited result of the same input in it is replaced.
+        overwrite : bool, optional
+            Also replace an edited result, or another input's. By default, as in the settings.
+
+        Returns
+        -------
+        Path
+            The folder.
         """
-        overwrite = self.settings.overwrite if overwrite is None else overwrite
-        with limit_threads(self.settings.threads):
-            save_result(self, Path(folder), overwrite)
-        return Path(folder)
+        stage("Writing")
+        folder, job = Path(folder), self.job
+        overwrite = job.settings.overwrite if overwrite is None else overwrite
+        identity = identity_of(job.input_record)
+        with limit_threads(job.settings.threads), staged(folder, identity, overwrite) as scratch:
+            self._write_files(scratch)
+            write_record(scratch, folder, job, self, self.clusters)
+        return folder
 
     def save_model(self, path: str | os.PathLike[str]) -> Path:
-        """Write the model as JSON. `model=path` applies it to other images."""
-        from segfcm.api.models import save_model
+        """Write the model as JSON, for `model=path` or `--model`.
 
-        return save_model(path, self.model, self.settings)
+        Parameters
+        ----------
+        path : str or Path
+            An earlier model there is replaced, but no other kind of file.
+
+        Returns
+        -------
+        Path
+        """
+        return save_model(path, self.model, overwrite=self.settings.overwrite)
 
     def plot(self, kind: str = "overlay", **options: Any) -> Any:
-        """Draw the result with matplotlib and return the axes. See `segfcm.view.plot`."""
-        from segfcm import view
+        """Draw the result with matplotlib.
 
+        Parameters
+        ----------
+        kind : str
+            Which figure. `segfcm.view.plot` lists the kinds and their `options`.
+
+        Returns
+        -------
+        matplotlib.axes.Axes or an array of them
+        """
         return view.plot(self, kind, **options)
 
     def explore(self) -> Any:
-        """An interactive viewer for a notebook. It needs the `notebook` extra."""
-        from segfcm import view
-
+        """Return an interactive viewer for a notebook. It needs the `notebook` extra."""
         return view.explore(self)
 
     def _repr_html_(self) -> str:
-        from segfcm import view
-
         return view.notebook_html(self)
+
+    def _write_files(self, folder: Path) -> None:
+        image = self.image
+        io.write_map(folder, "labels", self.labels, image, kind="labels")
+        io.write_map(folder, "memberships", self.memberships, image, kind="memberships")
+        for name, array in self.maps.items():
+            kind: Any = OUTPUTS[name].kind if name in OUTPUTS else "scalar"
+            io.write_map(folder, name, array, image, kind=kind)
+        for name, table in self.tables.items():
+            from segfcm.objects import table_csv
+
+            (folder / f"{name}.csv").write_text(table_csv(table), "utf-8-sig", newline="")
+        if self.settings.format == "dicom-seg":
+            io.write_seg(folder, self.labels, image, [each.name for each in self.clusters])
+        view.write_overlay(folder / "overlay.png", self)
+        if self.settings.report:
+            view.write_report(folder / "report.html", self)

@@ -1,98 +1,58 @@
-"""One model for many cases. Each function here runs in a worker; `teaching` calls them in turn."""
+"""Fitting one model for a batch: which cases it learns from, and in what steps."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from concurrent.futures import Executor
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from segfcm.api.models import model_text
 from segfcm.batch.case import Case
 from segfcm.batch.ledger import stamps
-from segfcm.batch.work import files_of, job_for
-from segfcm.config import Request, Settings
-from segfcm.fcm import fitting
-from segfcm.fcm.samples import Samples
-from segfcm.parallel import limit_threads
-from segfcm.partition import Model
-from segfcm.pipeline import gain
-from segfcm.pipeline.route import fit_options, route_for
-from segfcm.pipeline.run import label_order
-from segfcm.pipeline.scene import prepare
+from segfcm.batch.workers import by_name, completed
+from segfcm.config import Request
+from segfcm.errors import InputError
+from segfcm.progress import stage
+
+_STEPS = "segfcm.batch.cohort_steps"
+_MOST_CASES, _MOST_REFERENCES = 256, 16
+_SAMPLES = 1 << 19
 
 
-class Reference(NamedTuple):
-    """A model whose scale and projection are the space in which the cases' samples meet."""
+def fit_model(
+    executor: Executor, cases: Sequence[Case], asked: Request
+) -> tuple[str, dict[str, str]]:
+    """The text of the model file, and the stamps of the files that it was fitted on.
 
-    model: Model
-    settings: Settings
-    colour: bool
+    A case that fails adds nothing here; it is reported when the model is applied to it.
+    """
+    cases = _spread(cases, _MOST_CASES)
+    seen = stamps(path for case in cases for path in case.sources)
 
-    def request(self, asked: Request) -> Request:
-        """`asked` with the preset fixed, which each header would otherwise choose."""
-        return Request({**asked.chosen, "preset": self.settings.preset})
+    def once(step: str, *arguments: Any) -> Any:
+        return executor.submit(by_name(_STEPS, step), *arguments).result()
 
-
-def fit_one(case: Case, asked: Request) -> tuple[Reference, dict[str, str]]:
-    """The model of one case, and the stamps of its files."""
-    job = job_for(case, asked)
-    model = job.run().model
-    calibration = replace(model.calibration, limits=None, noise=None)
-    model = replace(model, calibration=calibration, spatial_strength=None, mrf_strength=None)
-    return Reference(model, job.settings, job.image.colour), stamps(files_of(job))
-
-
-def sample(
-    case: Case, asked: Request, reference: Reference, count: int
-) -> tuple[Samples, dict[str, str]]:
-    """`count` samples of equal weight in the reference's space, and the stamps of the files."""
-    job, model = job_for(case, reference.request(asked)), reference.model
-    with limit_threads(job.settings.threads):
-        scene = prepare(job.image, job.settings, job.guidance, model.calibration)
-        samples = route_for(scene, job.settings, job.guidance, model).sample()
-        if gain.has_gain(model, scene.colour, job.settings):
-            data = gain.fit_gain(model, scene.calibration, samples).to_model(samples.data.T).T
-            samples = replace(samples, data=np.ascontiguousarray(data, np.float32))
-    index = np.searchsorted(np.cumsum(samples.shares), (np.arange(count) + 0.5) / count)
-    return replace(samples.subset(index), weights=None), stamps(files_of(job))
-
-
-def fit_pooled(reference: Reference, parts: Sequence[Samples]) -> Reference:
-    """The reference with centres that were fitted on all of `parts`."""
-    model, settings = reference.model, reference.settings
-
-    def joined(name: str) -> Any:
-        rows = [getattr(part, name) for part in parts]
-        return None if rows[0] is None else np.hstack(rows)
-
-    pool = Samples(joined("data"), settings.m, penalty=joined("penalty"), prior=joined("prior"))
-    guided = settings.centers or settings.anchors or pool.prior is not None
-    labels = np.arange(len(model.centers)) + 1
-    held = settings.fix_centers | np.isin(labels, [*settings.anchors])
-    found = fitting.fit(
-        pool,
-        len(model.centers) if guided else settings.clusters,
-        fit_options(settings),
-        start=model.centers if guided else None,
-        fixed=held if guided else None,
-    )
-    return reference._replace(model=replace(model, centers=found.centers, norms=found.norms))
+    stage("Fitting the model")
+    errors = []
+    for case in _spread(cases, _MOST_REFERENCES):
+        try:
+            reference, read = once("fit_reference", case, asked)
+            break
+        except InputError as error:
+            errors.append(error)
+    else:
+        raise type(errors[0])(f"no model could be fitted: {errors[0]}")
+    pools = []
+    if len(cases) > 1:
+        stage(f"Sampling {len(cases):,} cases for the model")
+        step, size = by_name(_STEPS, "sample"), _SAMPLES // len(cases)
+        outcomes = completed(executor, step, cases, asked, reference, size)
+        for _, outcome in sorted(outcomes, key=lambda pair: pair[0].name):
+            if not isinstance(outcome, BaseException):
+                pools.append(outcome[0])
+                read |= outcome[1]
+        if not pools:
+            raise InputError("no case could be sampled for the model; run without --cohort")
+    return once("model_file", reference, pools), read | seen
 
 
-def measure(case: Case, asked: Request, reference: Reference) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Each cluster's share of a case, and its centre there in the case's calibrated units."""
-    result = job_for(case, reference.request(asked)).run(reference.model)
-    counts = np.array([cluster.count for cluster in result.clusters])
-    return counts / counts.sum(), result.centers / result.model.calibration.scale
-
-
-def finished(reference: Reference, measures: Sequence[tuple[NDArray[Any], NDArray[Any]]]) -> str:
-    """The text of the model file, with labels that ascend as they do in a single image."""
-    model = reference.model
-    if measures:
-        shares, centers = (np.array(each) for each in zip(*measures, strict=True))
-        weights = np.broadcast_to(shares[..., None] + 1e-9, centers.shape)
-        order = label_order(np.average(centers, axis=0, weights=weights), reference.colour)
-        model = model.reordered(order)
-    return model_text(model, reference.settings)
+def _spread(cases: Sequence[Case], most: int) -> list[Case]:
+    count = min(len(cases), most)
+    return [cases[at * len(cases) // count] for at in range(count)]

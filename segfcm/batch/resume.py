@@ -7,15 +7,14 @@ from segfcm.batch.case import Case
 from segfcm.batch.ledger import Ledger, key_of, stamp
 from segfcm.batch.summary import Row
 from segfcm.config import Request
-
-_NO_EFFECT = {"overwrite", "threads", "device"}
+from segfcm.config.settings import RUNNING_KEYS
 
 
 class Resume:
     """The ledger's entries for one request. An entry holds while its files keep their stamps."""
 
     def __init__(self, ledger: Ledger, asked: Request) -> None:
-        chosen = {key: value for key, value in asked.chosen.items() if key not in _NO_EFFECT}
+        chosen = {key: value for key, value in asked.chosen.items() if key not in RUNNING_KEYS}
         self._ledger, self._request = ledger, key_of(ledger.output, chosen)
 
     def row(self, case: Case) -> Row | None:
@@ -30,11 +29,11 @@ class Resume:
             row["seconds"] = earlier["row"]["seconds"]
         self._ledger.put(name, {"key": seen and self._key(case), "stamps": seen, "row": row})
 
-    def has_model(self, teachers: Sequence[Case]) -> bool:
-        return self._valid("model", key_of(*map(self._key, teachers))) is not None
+    def has_model(self, fit_cases: Sequence[Case]) -> bool:
+        return self._valid("model", key_of(*map(self._key, fit_cases))) is not None
 
-    def record_model(self, teachers: Sequence[Case], seen: dict[str, str]) -> None:
-        self._ledger.put("model", {"key": key_of(*map(self._key, teachers)), "stamps": seen})
+    def record_model(self, fit_cases: Sequence[Case], seen: dict[str, str]) -> None:
+        self._ledger.put("model", {"key": key_of(*map(self._key, fit_cases)), "stamps": seen})
 
     def _key(self, case: Case) -> str:
         return key_of(self._request, case.files, case.stack, case.paired, case.notes)

@@ -10,19 +10,18 @@ from typing import Any
 
 from segfcm.batch.case import Case
 from segfcm.batch.cluster import dask_executor
-from segfcm.batch.countdown import counted
+from segfcm.batch.cohort import fit_model
 from segfcm.batch.discovery import find_cases, root_of, selected
 from segfcm.batch.ledger import Ledger, stamps
 from segfcm.batch.pairing import check_paired, paired
 from segfcm.batch.resume import Resume
 from segfcm.batch.summary import Row, blank_row, write_summary
-from segfcm.batch.teaching import fit_model
 from segfcm.batch.workers import LocalExecutor, OutOfMemoryError, by_name, completed
 from segfcm.config import Request, request
 from segfcm.errors import InputError, SettingsError
 from segfcm.io.folder import recover
 from segfcm.parallel import available_cores
-from segfcm.progress import notice, stage
+from segfcm.progress import counted, notice, stage
 
 PathLike = str | os.PathLike[str]
 
@@ -67,7 +66,7 @@ class Batch:
     root: Path
     ledger: Ledger
     asked: Request
-    teachers: list[Case]
+    fit_cases: list[Case]
     """The cases that one model for all is fitted on; empty if there is to be none."""
 
     @classmethod
@@ -99,22 +98,22 @@ class Batch:
         if not (cases := [case for case in found if selected(case, root, *patterns)]):
             cause = "no case matches --include and --exclude" if found else "holds no image"
             raise InputError(f"{root}: {cause}; check the path, the patterns and --series")
-        teachers = [case for case in cases if cohort and not case.refusal]
+        fit_cases = [case for case in cases if cohort and not case.refusal]
         if fit_on is not None:
             name, path = Path(fit_on).as_posix(), _absolute(fit_on)
-            teachers = [case for case in found if case.name == name or case.path == path]
-            if len(teachers) != 1:
+            fit_cases = [case for case in found if case.name == name or case.path == path]
+            if len(fit_cases) != 1:
                 raise SettingsError(f"{fit_on} is not one case; --dry-run lists their names")
-        check_paired(cases + teachers * (not cohort))
+        check_paired(cases + fit_cases * (not cohort))
         if fit_on is not None or cohort:
             model = {"model": str(ledger.output / MODEL)}
             cases = [replace(case, paired=case.paired | model) for case in cases]
-        return cls(cases, root, ledger, asked, teachers)
+        return cls(cases, root, ledger, asked, fit_cases)
 
     def plan(self) -> list[Row]:
         """The rows as far as they are known without any work."""
         resume = Resume(self.ledger, self.asked)
-        refit = self.teachers and not resume.has_model(self.teachers)
+        refit = self.fit_cases and not resume.has_model(self.fit_cases)
 
         def row(case: Case) -> Row:
             if case.refusal:
@@ -129,7 +128,7 @@ class Batch:
             raise SettingsError("--workers must be 1 or more, and cannot go with --scheduler")
         ledger, settings = self.ledger, self.asked.settings()
         with ledger.opened():
-            for name in [SUMMARY, *[INDEX] * settings.report, *[MODEL] * bool(self.teachers)]:
+            for name in [SUMMARY, *[INDEX] * settings.report, *[MODEL] * bool(self.fit_cases)]:
                 ledger.check_own(name, settings.overwrite)
             rows = {row["case"]: row for row in self.plan()}
             todo = [case for case in self.cases if rows[case.name]["status"] == "planned"]
@@ -154,12 +153,12 @@ class Batch:
             pool, threads = LocalExecutor(count), threads or cores // count
         else:
             pool = dask_executor(scheduler)
-        asked = Request({**self.asked.chosen, "threads": threads or 1})
+        asked = self.asked.choosing(threads=threads or 1)
         with pool as executor:
-            if self.teachers and not resume.has_model(self.teachers):
-                resume.record_model(self.teachers, self._fit(executor, asked))
+            if self.fit_cases and not resume.has_model(self.fit_cases):
+                resume.record_model(self.fit_cases, self._fit(executor, asked))
             elif "{" not in (asked.chosen.get("model") or "{"):  # One error, and not one a case.
-                executor.submit(by_name("segfcm.api.models", "with_model_settings"), asked).result()
+                executor.submit(by_name("segfcm.api.models", "with_model"), asked).result()
             segment = by_name("segfcm.batch.work", "segment_case")
             done = completed(executor, segment, todo, asked, self.ledger.output)
             for case, outcome in counted(done, len(todo), "cases"):
@@ -181,7 +180,7 @@ class Batch:
 
     def _fit(self, executor: Executor, asked: Request) -> dict[str, str]:
         """Write the model, and return the stamps of all that it depends on."""
-        text, seen = fit_model(executor, self.teachers, asked)
+        text, seen = fit_model(executor, self.fit_cases, asked)
         overwrite = asked.settings().overwrite
         with self.ledger.writing(MODEL, overwrite) as path, self.ledger.replacing(path) as new:
             new.write_text(text, "utf-8")

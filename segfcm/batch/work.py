@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from segfcm import io
-from segfcm.api import Job, plan
-from segfcm.api.saving import identity_of
+from segfcm.api.job import Job, identity_of, plan
+from segfcm.api.segment import run
 from segfcm.batch.case import Case
 from segfcm.batch.ledger import stamp, stamps
 from segfcm.batch.summary import Row, row_of, score_cells
@@ -22,7 +22,7 @@ from segfcm.version import __version__
 def job_for(case: Case, asked: Request) -> Job:
     """Read a case and what is paired with it."""
     paired = {key: value for key, value in case.paired.items() if key != "truth"}
-    asked = Request({**asked.chosen, **paired})
+    asked = asked.choosing(**paired)
     if not case.slices:
         return plan(case.path, asked)
     early = asked.settings()
@@ -34,7 +34,7 @@ def job_for(case: Case, asked: Request) -> Job:
 
 def files_of(job: Job) -> list[Path]:
     """The files that were read for a job."""
-    return [*(job.image.source.files if job.image.source else ()), *job.guidance_files]
+    return [*(job.image.source.files if job.image.source else ()), *job.auxiliary_files]
 
 
 def segment_case(case: Case, asked: Request, output: Path) -> tuple[Row, dict[str, str] | None]:
@@ -56,7 +56,7 @@ def segment_case(case: Case, asked: Request, output: Path) -> tuple[Row, dict[st
         kept = _kept(job, folder, source["sha256"])
         if kept is None:
             check_replaceable(folder, identity_of(source), job.settings.overwrite)
-            result = job.run()
+            result = run(job)
             if changed := [path for path, before in seen.items() if stamp(path) != before]:
                 raise InputError(f"{changed[0]}: changed while it was in use; run the batch again")
             result.save(folder)
@@ -85,10 +85,9 @@ def _kept(job: Job, folder: Path, sha256: str) -> _Kept | None:
     def comparable(settings: dict[str, Any]) -> dict[str, Any]:
         return with_paths(settings, lambda name: Path(name).resolve().name)
 
-    guidance = io.fingerprint(job.guidance_files) if job.guidance_files else None
     same = (
         record["input"].get("sha256") == sha256
-        and record.get("guidance_sha256") == guidance
+        and record.get("guidance_sha256") == job.auxiliary_hash
         and record.get("versions", {}).get("segfcm") == __version__
         and comparable(record.get("settings", {})) == comparable(job.settings.recorded())
         and all((folder / name).exists() for name in record["outputs"])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from segfcm.cli.console import say, showing_progress, table
+from segfcm.cli.console import say, showing_progress
 from segfcm.cli.flags import Parser, requested
 from segfcm.config import Request
 
@@ -48,24 +48,6 @@ def run(words: list[str]) -> int:
 def run_several(inputs: Sequence[Path], folder: Path, asked: Request) -> int:
     """`segfcm A B ...`."""
     return _run(_found(inputs, folder, asked), folder)
-
-
-def run_blockwise(path: Path, folder: Path, asked: Request) -> int:
-    """`segfcm VOLUME.zarr`."""
-    from segfcm.batch.blockwise import run_blockwise
-
-    with showing_progress():
-        result = run_blockwise(path, folder, asked)
-    say(f"Preset: {result.settings.preset}")
-    rows = [
-        (str(each.label), ", ".join(f"{value:.4g}" for value in each.center), f"{each.count:,}")
-        for each in result.clusters
-    ]
-    table([("label", "centre", "voxels"), *rows])
-    for warning in result.warnings:
-        say(f"Note: {warning}")
-    say(f"Saved to {folder}")
-    return 0
 
 
 def _found(*arguments: Any) -> "Batch":

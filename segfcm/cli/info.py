@@ -48,7 +48,7 @@ def run(words: list[str]) -> int:
 def _facts(image: "Image") -> dict[str, str | None]:
     import numpy as np
 
-    from segfcm.api.presets import default_preset
+    from segfcm.pipeline.choose import choose_preset
 
     values, header = image.array, image.acquisition
     if values.dtype.kind == "f":
@@ -63,5 +63,5 @@ def _facts(image: "Image") -> dict[str, str | None]:
         "type": str(image.array.dtype),
         "spacing": spacing or "unknown; give it with --spacing",
         "range": ends,
-        "preset": default_preset(image),
+        "preset": ", since ".join(choose_preset(image)),
     }

@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from segfcm.cli.console import say, showing_progress, table
+from segfcm.cli.console import say, showing_progress
 from segfcm.cli.flags import Parser, requested
+from segfcm.cli.summary import summarise
 from segfcm.config import Request
 from segfcm.version import __version__
 
 if TYPE_CHECKING:
-    from segfcm.api import Result
+    from segfcm.api.result import Result
 
 _DESCRIPTION = """Segment an image by fuzzy c-means into labels and soft memberships.
 
@@ -40,13 +41,9 @@ def run(words: list[str]) -> int:
 
         return run_several(flags.inputs, flags.output or Path("batch_segfcm"), asked)
     folder = flags.output or Path(f"{_stem(path)}_segfcm")
-    if any((path / marker).is_file() for marker in ("zarr.json", ".zarray", ".zgroup")):
-        from segfcm.cli.batch import run_blockwise
-
-        return run_blockwise(path, folder, asked)
     with showing_progress():
         result = _segment(path, folder, asked)
-    _summarise(result, asked)
+    summarise(result)
     say(f"Saved to {folder}")
     return 0
 
@@ -60,40 +57,17 @@ def _stem(path: Path) -> str:
 
 
 def _segment(path: Path, folder: Path, asked: Request) -> "Result":
-    from segfcm.api import plan
-    from segfcm.api.saving import identity_of
+    from segfcm.api import segment
+    from segfcm.api.job import identity_of, plan
     from segfcm.io.folder import check_replaceable
+    from segfcm.io.zarr import MARKERS
 
+    if any((path / marker).is_file() for marker in MARKERS):
+        from segfcm.blockwise.run import run_blockwise
+
+        return run_blockwise(path, folder, asked)
     job = plan(path, asked)
     check_replaceable(folder, identity_of(job.input_record), job.settings.overwrite)
-    result = job.run()
+    result = segment.run(job)
     result.save(folder)
     return result
-
-
-def _summarise(result: "Result", asked: Request) -> None:
-    image, preset, clusters = result.image, result.settings.preset, result.clusters
-    say(f"Preset: {preset}" + (f" ({result.contrast})" if result.contrast else ""))
-    if preset == "scan" and image.medical and "preset" not in asked.chosen:
-        say("For brain tissues in a head scan, add --preset brain-mr or --preset brain-ct.")
-    unit, total = image.acquisition.unit, sum(cluster.count for cluster in clusters)
-    columns = {
-        "label": [str(cluster.label) for cluster in clusters],
-        "tissue": [cluster.tissue or "" for cluster in clusters],
-        f"centre ({unit})" if unit else "centre": [
-            ", ".join(f"{value:.4g}" for value in cluster.center[:4])
-            + ", ..." * (len(cluster.center) > 4)
-            for cluster in clusters
-        ],
-        "pixels" if image.ndim == 2 else "voxels": [f"{cluster.count:,}" for cluster in clusters],
-        "share": [f"{cluster.count / total:.1%}" for cluster in clusters],
-        clusters[0].size_unit or "": [
-            f"{size:,.1f}" if size >= 10 else f"{size:.3g}"
-            for cluster in clusters
-            if (size := cluster.size) is not None
-        ],
-    }
-    shown = [[title, *cells] for title, cells in columns.items() if any(cells)]
-    table(list(zip(*shown, strict=True)), left=2 if result.tissues else 1)
-    for warning in result.warnings:
-        say(f"Note: {warning}")

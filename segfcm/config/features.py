@@ -5,11 +5,12 @@ from typing import Literal
 from pydantic import Field, PositiveFloat, field_validator
 
 from segfcm.config.group import Group, Items, Pairs, Word
-from segfcm.errors import SettingsError
 
 Feature = Literal[
     "intensity", "rgb", "hsv", "lab", "position", "glcm", "wavelet", "filter-bank", "deep"
 ]
+POINTWISE_FEATURES = frozenset({"intensity", "rgb", "hsv", "lab"})
+"""Those that depend on a voxel's own value alone."""
 TEXTURE_FEATURES = frozenset({"glcm", "wavelet", "filter-bank"})
 
 
@@ -43,17 +44,3 @@ class FeatureSettings(Group):
     @classmethod
     def _once_each(cls, features: tuple[Feature, ...]) -> tuple[Feature, ...]:
         return tuple(dict.fromkeys(features))
-
-    def refuse_idle(self, preset: "FeatureSettings") -> None:
-        """Raise if a setting that differs from the preset's is for a block that is not in use."""
-        for block, weight in self.feature_weights.items():
-            if block not in self.features and weight != preset.feature_weights.get(block):
-                raise SettingsError(f"feature_weights names {block}; add it to --features")
-        textured = self.texture_refinement or not TEXTURE_FEATURES.isdisjoint(self.features)
-        for name, used in (
-            ("glcm_levels", "glcm" in self.features),
-            ("texture_scale", textured),
-            ("texture_window", textured),
-        ):
-            if not used and getattr(self, name) != getattr(preset, name):
-                raise SettingsError(f"{name} has no effect on these features; try --features glcm")

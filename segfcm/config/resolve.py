@@ -5,51 +5,81 @@ import json
 import os
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from segfcm.config.group import word
+from segfcm.config.group import Group, word
 from segfcm.config.settings import MASK_WORDS, Settings
 from segfcm.errors import SettingsError
+from segfcm.methods import METHODS
 
-PRESETS = ("scan", "brain-mr", "brain-ct", "photo", "photo-deep", "texture")
+_PRESET_FOLDER = Path(__file__).parents[1] / "presets"
+PRESETS = tuple(sorted(path.stem for path in _PRESET_FOLDER.glob("*.toml")))
 PATH_KEYS = ("mask", "channel", "priors", "seeds", "model")
 """The settings that name files. In a pipeline file they are relative to that file."""
 IN_MEMORY = "<array>"
 """Stands in the settings for an array, which result.json cannot hold."""
 
+Checked = TypeVar("Checked", bound=Group)
+
 _QUOTING = "; write a Windows path in 'single quotes'"
-_PRESET_FOLDER = Path(__file__).parents[1] / "presets"
 
 
 @dataclass(frozen=True)
 class Request:
-    """The settings that a user chose, checked. A preset supplies the rest."""
+    """The settings that a user chose, checked. A model or a preset supplies the rest."""
 
     chosen: Mapping[str, Any]
+    stored: frozenset[str] = frozenset()
+    """The chosen settings that come from a file, and not from a flag or keyword."""
+    of_model: Mapping[str, Any] = field(default_factory=dict)
+    """The settings of the model that is to be applied."""
+
+    def choosing(self, **more: Any) -> "Request":
+        """This request with further settings, which are not checked."""
+        return replace(self, chosen={**self.chosen, **more})
+
+    @property
+    def preset(self) -> str | None:
+        """The preset that the user or the model names."""
+        return self.chosen.get("preset") or self.of_model.get("preset")
 
     def settings(self, default_preset: str = "scan") -> Settings:
-        """The full settings; `default_preset` is taken if the user named none."""
-        preset = self.chosen.get("preset", default_preset)
-        base = dict(_preset(preset))
-        # What is defined voxel by voxel turns the preset's coarser units off.
+        """The full settings; `default_preset` is taken if none is named."""
+        preset = self.preset or default_preset
+        base = {**_preset(preset), **self.of_model}
+        # A setting that is defined voxel by voxel turns the preset's coarser units off.
         by_intensity = any(self.chosen.get(key) for key in ("centers", "anchors", "ranges"))
         by_voxel = any(self.chosen.get(key) for key in ("priors", "window", "flat_centers"))
-        named_method = self.chosen.get("method", "fcm") not in ("fcm", "spatial")
-        if by_intensity or named_method or by_voxel:
+        method = METHODS[self.chosen.get("method", "fcm")]
+        if by_intensity or by_voxel or not method.on_superpixels:
             base["superpixels"] = 0
         if by_intensity:
             base["texture_refinement"] = False
-        return _validated({**_layered(base, self.chosen), "preset": preset})
+        return validated(Settings, {**_layered(base, self.chosen), "preset": preset})
+
+    def check_effects(self, settings: Settings, idle: Mapping[str, str]) -> list[str]:
+        """Refuse a chosen setting that is among `idle`, which gives the reason for each.
+
+        One from a file gets a note instead, since a stored pipeline must go on running.
+        """
+        usual = replace(self, chosen={}).settings(settings.preset)
+        notes = []
+        for name, reason in idle.items():
+            if name in self.chosen and getattr(settings, name) != getattr(usual, name):
+                notes.append(f"{name} has no effect {reason}")
+                if name not in self.stored:
+                    raise SettingsError(notes[-1])
+        return notes
 
 
 @cache
 def _preset(name: str) -> dict[str, Any]:
-    return _checked(tomllib.loads((_PRESET_FOLDER / f"{name}.toml").read_text("utf-8")))
+    return checked(tomllib.loads((_PRESET_FOLDER / f"{name}.toml").read_text("utf-8")))
 
 
 def request(keywords: Mapping[str, Any]) -> Request:
@@ -60,7 +90,7 @@ def request(keywords: Mapping[str, Any]) -> Request:
         base = {"preset": word(preset)}
     else:
         base = _read_pipeline(Path(preset)) if preset else {}
-    return Request(_layered(base, _checked(given)))
+    return Request(_layered(base, checked(given)), frozenset(base.keys() - given.keys()))
 
 
 def _layered(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
@@ -90,7 +120,7 @@ def _read_pipeline(path: Path) -> dict[str, Any]:
         keys = [word(key).replace("-", "_") for key in table]
         if twice := [key for key in keys if keys.count(key) > 1]:
             raise SettingsError(f"{twice[0]} is set twice; keep one")
-        chosen = _checked(dict(zip(keys, table.values(), strict=True)))
+        chosen = checked(dict(zip(keys, table.values(), strict=True)))
         if "preset" in chosen:
             chosen["preset"] = word(chosen["preset"])
             if chosen["preset"] not in PRESETS:
@@ -121,20 +151,22 @@ def with_paths(values: Mapping[str, Any], change: Callable[[str], str]) -> dict[
     return {key: changed(value) if key in PATH_KEYS else value for key, value in values.items()}
 
 
-def _checked(values: Mapping[str, Any]) -> dict[str, Any]:
-    return _validated(values).model_dump(exclude_unset=True)
+def checked(values: Mapping[str, Any]) -> dict[str, Any]:
+    """`values` in their checked form, without the defaults of the other settings."""
+    return validated(Settings, values).model_dump(exclude_unset=True)
 
 
-def _validated(values: Mapping[str, Any]) -> Settings:
+def validated(group: type[Checked], values: Mapping[str, Any]) -> Checked:
+    """A group of settings with these values. Raises `SettingsError` for the first wrong one."""
     try:
-        return Settings(**values)
+        return group(**values)
     except ValidationError as error:
         first = error.errors()[0]
         key = str(first["loc"][0])
         if first["type"] == "extra_forbidden":
-            raise SettingsError(unknown("setting", key, Settings.model_fields)) from None
+            raise SettingsError(unknown("setting", key, group.model_fields)) from None
         cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        meaning = Settings.model_fields[key].description
+        meaning = group.model_fields[key].description
         raise SettingsError(f"{key} cannot be {first['input']!r}: {cause}. {meaning}") from None
 
 

@@ -1,19 +1,23 @@
 """Every setting, with its default, its range and its help text."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat, field_validator
 
 from segfcm.config.features import FeatureSettings
 from segfcm.config.group import File, Files, Group, Interval, Items, Pairs, Word, word
 from segfcm.config.regions import RegionSettings
+from segfcm.config.solver import MOST_CLUSTERS, SolverSettings
+from segfcm.methods import METHODS
 
-MOST_CLUSTERS = 255
 MASK_WORDS = ("auto", "brain", "foreground", "none")
+RUNNING_KEYS = {"overwrite", "threads", "device"}
+"""The settings that change no output."""
 
-Method = Literal[
-    "spatial", "fcm", "fcm-s", "fcm-s1", "fcm-s2", "enfcm", "rfcm", "sfcm", "flicm", "frfcm"
-]
+if TYPE_CHECKING:
+    MethodName = str
+else:
+    MethodName = Literal[tuple(METHODS)]
 
 
 class InputSettings(Group):
@@ -69,11 +73,12 @@ class ClusterSettings(Group):
     clusters: Word[Annotated[int, Field(ge=2, le=MOST_CLUSTERS)] | Literal["auto"]] = Field(
         "auto", description="The number of clusters, or auto."
     )
-    max_clusters: int = Field(8, ge=2, le=MOST_CLUSTERS, description="The most that auto tries.")
-    method: Word[Method] = Field("spatial", description="The fuzzy c-means variant.")
-    m: float = Field(2.0, gt=1, le=10, description="Fuzziness: above 1, and 10 at most.")
+    tissues: Word[Literal["none", "brain"]] = Field(
+        "none", description="The tissues that the clusters stand for. It guides and names them."
+    )
+    method: Word[MethodName] = Field("spatial", description="The fuzzy c-means variant.")
     spatial_strength: float | None = Field(
-        None, ge=0, description="The weight of neighbours. By default it follows the noise."
+        None, ge=0, le=1e6, description="The weight of neighbours. By default it follows the noise."
     )
     mrf: bool = Field(False, description="Refine the memberships with a Markov random field.")
     mrf_strength: float | None = Field(
@@ -82,20 +87,9 @@ class ClusterSettings(Group):
     flat_centers: bool = Field(
         False, description="Take centres from flat voxels, so that mixed ones count little."
     )
-    init: Word[Literal["k-means++", "random", "density", "quantum"]] = Field(
-        "k-means++", description="The rule for the first centres."
-    )
-    metric: Word[Literal["euclidean", "cosine", "mahalanobis"]] = Field(
-        "euclidean", description="The distance between features."
-    )
-    robust: bool = Field(False, description="Weight samples so that outliers move no centre.")
-    restarts: int = Field(4, ge=1, description="How many starts to try.")
-    tol: float = Field(1e-4, ge=0, description="Stop at this centre shift, relative to the spread.")
-    max_iter: int = Field(300, ge=1, description="The most iterations.")
-    random_state: int = Field(0, ge=0, description="The seed of the random starts.")
 
 
-class KnowledgeSettings(Group):
+class ConstraintSettings(Group):
     """Prior knowledge"""
 
     centers: Items[Items[float]] | None = Field(
@@ -130,7 +124,8 @@ class OutputSettings(Group):
 
 class Settings(
     OutputSettings,
-    KnowledgeSettings,
+    ConstraintSettings,
+    SolverSettings,
     ClusterSettings,
     RegionSettings,
     FeatureSettings,
@@ -140,15 +135,16 @@ class Settings(
     """All settings of one run. `segfcm --help` lists them."""
 
     @property
-    def for_brain(self) -> bool:
-        return self.preset.startswith("brain")
-
-    @property
     def plain_intensity(self) -> bool:
-        """Whether the features are the channels themselves, so that centres are intensities."""
+        """Whether the features are the channels themselves."""
         reshaped = self.whiten or self.components or self.texture_refinement or self.superpixels
         return self.features == ("intensity",) and not reshaped
 
+    @property
+    def intensity_centers(self) -> bool:
+        """Whether the fitted centres are intensities."""
+        return self.plain_intensity and self.metric != "cosine"
+
     def recorded(self) -> dict[str, Any]:
         """The settings that decide the outputs, as result.json holds them."""
-        return self.model_dump(mode="json", exclude={"overwrite", "threads", "device"})
+        return self.model_dump(mode="json", exclude=RUNNING_KEYS)

@@ -4,6 +4,7 @@ Mixed voxels between two tissues, and the halves of one mode, lower every varian
 but neither forms a peak of its own.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -28,20 +29,31 @@ _WINDOW = np.exp(-0.5 * ((_PLACES[:, None] - _PLACES) / 0.14) ** 2) * 2**0.5
 _WINDOW[[0, -1]] = 0
 
 
-def choose_count(search: Search) -> tuple[Fit, dict[int, float]]:
-    """Return a rough fit with the best count, and the score of each count; the least wins."""
+def best_count(fit: Callable[[int], Fit], score: Callable[[Fit], float], max_clusters: int) -> Fit:
+    """Fit each count from 2, and return the fit with the least score. It lists every score."""
     fits: dict[int, Fit] = {}
     scores: dict[int, float] = {}
-    for count in range(2, search.options.max_clusters + 1):
+    for count in range(2, max_clusters + 1):
         try:
-            fits[count] = search.best(search.unknown(count))
+            fits[count] = fit(count)
         except TooFewValuesError:
             if not fits:
                 raise
             break
-        depths = valley_depths(search, fits[count])
-        scores[count] = float((_SHALLOW - np.minimum(depths, _DEEP)).sum())
-    return fits[min(scores, key=scores.__getitem__)], scores
+        scores[count] = score(fits[count])
+    return replace(fits[min(scores, key=scores.__getitem__)], count_scores=scores)
+
+
+def choose_count(search: Search) -> Fit:
+    """A rough fit with the count whose clusters are best parted by valleys."""
+
+    def score(fitted: Fit) -> float:
+        return float((_SHALLOW - np.minimum(valley_depths(search, fitted), _DEEP)).sum())
+
+    def fit(count: int) -> Fit:
+        return search.best(search.unknown(count))
+
+    return best_count(fit, score, search.options.max_clusters)
 
 
 def valley_depths(search: Search, fitted: Fit) -> NDArray[np.float64]:

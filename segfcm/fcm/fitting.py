@@ -94,7 +94,8 @@ def _fit(
 ) -> Fit:
     scores: dict[int, float] = {}
     if isinstance(clusters, str):
-        fitted, scores = choose_count(search)
+        fitted = choose_count(search)
+        scores = fitted.count_scores
     elif start is None or np.isnan(start).any():
         fitted = search.best(search.unknown(clusters) if start is None else start)
     else:

@@ -36,6 +36,8 @@ class Fit:
     """In a robust fit, the distance from each centre past which a sample is an outlier."""
     advised_m: float | None = None
     """Where centres coincide, a lower m that keeps them apart."""
+    shift: float = 0.0
+    """The largest move of a centre in the last iteration."""
 
     def reordered(self, order: NDArray[np.intp]) -> Self:
         """The same fit with its clusters in `order`."""
@@ -72,12 +74,16 @@ def converge(
             moved[still] = centers[still]
         step = moved - trial
         if all(((step * step).sum(axis=1) <= at_rest).tolist()):
-            return Fit(moved, tuple(objectives), "converged")
+            return Fit(moved, tuple(objectives), "converged", shift=_longest(step))
         trial = moved
         if extrapolate and last_step is not None and (length := _leap_length(step, last_step)) > 0:
             trial = moved + length * (moved - centers)
         centers, last_step = moved, step
-    return Fit(centers, tuple(objectives), "max_iter")
+    return Fit(centers, tuple(objectives), "max_iter", shift=_longest(step))
+
+
+def _longest(step: Centers) -> float:
+    return float(np.linalg.norm(step, axis=1).max())
 
 
 def _leap_length(step: Centers, last: Centers) -> float:

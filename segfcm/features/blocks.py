@@ -16,8 +16,8 @@ from segfcm.features.glcm import cooccurrence
 from segfcm.features.texture import Measure, TextureSampling
 from segfcm.features.wavelet import wavelet_energies
 from segfcm.grid import Grid
+from segfcm.model import Projection
 from segfcm.ndimage.types import Floats
-from segfcm.partition import Projection
 
 _COLOUR_BLOCKS = {"rgb": colours.rgb_block, "hsv": colours.hsv_block, "lab": colours.lab_block}
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)

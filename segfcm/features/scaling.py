@@ -9,9 +9,9 @@ from segfcm.errors import InputError
 from segfcm.features.pooling import voxels_in
 from segfcm.features.texture import like_image
 from segfcm.grid import Grid, as_stack
+from segfcm.model import Projection
 from segfcm.ndimage.types import Floats
 from segfcm.parallel import map_ranges
-from segfcm.partition import Projection
 
 Matrix = NDArray[np.float64]
 

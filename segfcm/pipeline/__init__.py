@@ -1,6 +1,1 @@
-"""From an `Image` to a `Partition`, touching no file."""
-
-from segfcm.pipeline.guidance import Guidance
-from segfcm.pipeline.run import partition, stages
-
-__all__ = ["Guidance", "partition", "stages"]
+"""From an `Image` to a `Partition`, touching no file. `run.py` shows the order of the steps."""

@@ -1,4 +1,4 @@
-"""Applying one model to images whose intensities have no common scale, as in MR."""
+"""The gain of an image whose intensities have no fixed scale, as in MR, against a model."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -6,40 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.config import Settings
-from segfcm.errors import InputError
 from segfcm.fcm.samples import Centers, Iteration, Samples
 from segfcm.fcm.solver import converge
-from segfcm.image import Image
-from segfcm.partition import Calibration, Model
+from segfcm.fcm.subsampling import subsampled
+from segfcm.model import Model
+from segfcm.pipeline.sample import Source, as_histogram
 
 # Around the gain that matches the brightest values, which a lesion or a missing tissue upsets.
 _FIRST_GAINS = (1.0, 0.5, 0.7, 1.4)
 _NEARLY_AS_GOOD = 1.25
-_BELOW_ANY_TISSUE = -500  # HU
-
-
-def is_relative(image: Image, settings: Settings, given: Calibration | None) -> bool:
-    """Whether like images may differ in scale: MR by its gain, colour by its bit depth."""
-    modality = image.acquisition.modality
-    if given is not None:
-        if given.relative and modality == "CT":
-            raise InputError("is a CT, but the model is of images with no fixed scale, such as MR")
-        return given.relative
-    in_units = settings.window or settings.fix_centers or settings.anchors
-    if in_units or settings.contrast == "ct" or modality == "CT":
-        return False
-    if image.colour or modality == "MR" or settings.preset == "brain-mr" or settings.contrast:
-        return True
-    # NIfTI and its like do not name the modality, but air gives a CT away.
-    sparse = image.array[(slice(None, None, 8),) * image.ndim]
-    return image.medical and modality is None and not (sparse < _BELOW_ANY_TISSUE).any()
-
-
-def has_gain(model: Model, colour: bool, settings: Settings) -> bool:
-    """Whether the model's centres are intensities that scale with each image's gain."""
-    plain = settings.plain_intensity and settings.metric != "cosine"
-    return model.calibration.relative and not colour and plain
+_BINS, _SAMPLES = 512, 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,32 +33,55 @@ class Gain:
         return self.model_zero + (points - self.image_zero) / self.factor
 
 
-def fit_gain(model: Model, calibration: Calibration, samples: Samples) -> Gain:
-    """The gain under which the model's centres fit `samples` best.
+def fit_gain(model: Model, source: Source) -> Gain | None:
+    """The gain under which the model's centres fit the source best; None if it has a fixed scale.
 
     This is FCM with the ratios between the centres held fixed. Unlike a mean or a percentile, it
     does not depend on how much there is of each tissue.
     """
-    given, weights = model.calibration, np.diag(model.projection.matrix)
-    zero, own_zero = (-weights * each.offset / each.scale for each in (given, calibration))
-    problem = _FixedRatios(samples, own_zero, model.centers - zero)
-    unchanged = given.scale / calibration.scale
+    given, own = model.normalisation, source.normalisation
+    if not (given.relative and source.settings.intensity_centers) or source.colour:
+        return None
+    samples = as_histogram(source.sample().for_solver(source.settings.m), _BINS)
+    samples = subsampled(samples, _SAMPLES, np.random.default_rng(0))
+    weights = np.diag(model.projection.matrix)
+    zero, own_zero = (-weights * each.offset / each.scale for each in (given, own))
+    problem = _FixedRatios(samples, own_zero, model.plain_centers - zero)
+    unchanged = given.scale / own.scale
     brightest = np.abs(weights - own_zero) / np.maximum(np.abs(weights - zero), 1e-9)
     runs = [
-        converge(problem, own_zero + start * problem.rays, tolerance=1e-5, max_iter=200)
+        converge(problem, own_zero + start * problem.rays, tolerance=1e-4, max_iter=200)
         for start in (unchanged, *np.outer(_FIRST_GAINS, brightest))
     ]
-    # An image that lacks a tissue fits at several gains; the one nearest to 1 is the likeliest.
+    # An image that lacks a tissue fits at several gains. The one nearest to 1 is the likeliest.
     least = min(run.objectives[-1] for run in runs)
     good = [run.centers for run in runs if run.objectives[-1] <= _NEARLY_AS_GOOD * least]
     factors = [problem.factor(centers, np.ones(len(centers))) for centers in good]
-    return Gain(zero, own_zero, min(factors, key=lambda f: np.abs(np.log(f / unchanged)).sum()))
+    factor = min(factors, key=lambda each: np.abs(np.log(each / unchanged)).sum())
+    return Gain(zero, own_zero, factor / model.own_gain)
 
 
-def at_gain(model: Model, calibration: Calibration, samples: Samples) -> Model:
-    """The model in the units of the image that `calibration` and `samples` come from."""
-    centers = fit_gain(model, calibration, samples).to_image(model.centers)
-    return replace(model, calibration=calibration, centers=centers)
+def with_own_gain(model: Model, source: Source) -> Model:
+    """A new model with the gain of its own source noted, so that this source comes out at 1.
+
+    Priors and anchors move centres from where plain FCM puts them, which would pass for a gain.
+    """
+    gain = fit_gain(model, source)
+    return model if gain is None else replace(model, own_gain=gain.factor)
+
+
+def at_gain(model: Model, source: Source) -> Model:
+    """The model in the units of `source`."""
+    model_here = replace(model, normalisation=source.normalisation.shared())
+    if (gain := fit_gain(model, source)) is None:
+        return model_here
+    centers = gain.to_image(model.centers)
+    return replace(
+        model_here,
+        centers=centers,
+        plain_centers=gain.to_image(model.plain_centers),
+        levels=centers / np.diag(model.projection.matrix),
+    )
 
 
 @dataclass(frozen=True, eq=False)

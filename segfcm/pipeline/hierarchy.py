@@ -8,7 +8,7 @@ from scipy import sparse
 
 from segfcm.features.superpixels import tile_array
 from segfcm.fuzzy.equivalence import FuzzyEquivalence
-from segfcm.pipeline.pieces import region_graph
+from segfcm.pipeline.representations.division import region_graph
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """Which voxels are segmented."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,8 @@ from segfcm import preprocess
 from segfcm.config import Settings
 from segfcm.errors import InputError
 from segfcm.image import Image
+from segfcm.ndimage.boxes import border
+from segfcm.ndimage.subsampling import subsample
 
 Mask = NDArray[np.bool_]
 
@@ -28,7 +31,7 @@ def choose_mask(
             valid = finite if valid is None else valid & finite
     if valid is not None and not valid.any():
         raise InputError("every voxel is NaN, padding or transparent; nothing is left to segment")
-    mask = given if given is not None else _found(image, channels, valid, settings)
+    mask = given if given is not None else MASKS[settings.mask].find(image, valid, settings)
     if mask is None:
         mask = np.ones(image.shape, bool)
     if valid is not None:
@@ -43,27 +46,68 @@ def missing_note(count: int) -> str:
     return f"{voxels} NaN, infinite or missing, and left at label 0"
 
 
-def _found(
-    image: Image, channels: list[NDArray[Any]], valid: Mask | None, settings: Settings
-) -> Mask | None:
-    if settings.mask == "none":
-        return None
-    grey = np.max(channels[:3], axis=0) if image.colour else channels[0]
-    if settings.mask == "brain":
-        ct = settings.contrast == "ct" or image.acquisition.modality == "CT"
-        extract = preprocess.brain_mask_ct if ct else preprocess.brain_mask_mr
-        return extract(grey, spacing=image.spacing, valid=valid)
-    if settings.mask == "foreground":
-        return preprocess.foreground_mask(grey, spacing=image.spacing, valid=valid)
+def mask_threshold(values: NDArray[Any]) -> tuple[float, list[str]]:
+    """The value above which a given mask is inside, and a note if that is not 0."""
+    if values.dtype == bool:
+        return 0, []
+    inside = values[values > 0]
+    if not len(inside) or (top := float(inside.max())) == inside.min():
+        return 0, []
+    levels = np.unique(subsample(inside, 100_000))
+    # A label map has a few whole values, or many with gaps. A probability map fills its range.
+    whole = (levels % 1 == 0).all()
+    if whole and not (top <= 255 and len(levels) > 32 and _fades(values, top)):
+        return 0, []
+    return top / 2, [f"the mask holds probabilities; voxels above {top / 2:g} are inside"]
+
+
+def _fades(values: NDArray[Any], top: float) -> bool:
+    """Whether levels change from voxel to voxel, as in a soft mask, unlike an atlas's regions."""
+    between = (values > 0) & (values < top)
+    return bool((values[..., 1:] != values[..., :-1])[between[..., 1:]].mean() > 0.5)
+
+
+def _grey(image: Image) -> NDArray[Any]:
+    if image.channels == 1:
+        return image.array
+    return image.array.max(axis=-1) if image.colour else image.array[..., 0]
+
+
+def _brain(image: Image, valid: Mask | None, settings: Settings) -> Mask:
+    ct = settings.contrast == "ct" or image.acquisition.modality == "CT"
+    extract = preprocess.brain_mask_ct if ct else preprocess.brain_mask_mr
+    return extract(_grey(image), spacing=image.spacing, valid=valid)
+
+
+def _foreground(image: Image, valid: Mask | None, settings: Settings) -> Mask:
+    return preprocess.foreground_mask(_grey(image), spacing=image.spacing, valid=valid)
+
+
+def _automatic(image: Image, valid: Mask | None, settings: Settings) -> Mask | None:
     if not (image.medical or _is_stripped_array(image)):
         return None
-    mask = preprocess.foreground_mask(grey, spacing=image.spacing, valid=valid)
+    mask = _foreground(image, valid, settings)
     if image.channels > 1 and not image.colour:  # Dark in one channel is not empty in all.
-        for channel in channels[1 : image.channels]:
+        for channel in np.moveaxis(image.array, -1, 0)[1:]:
             mask |= preprocess.foreground_mask(channel, spacing=image.spacing, valid=valid)
     # In a drawing with no more levels than clusters, the surround is one of the clusters.
     wanted = 2 if settings.clusters == "auto" else settings.clusters
-    return mask if _has_levels(grey, mask, wanted) else None
+    return mask if _has_levels(_grey(image), mask, wanted) else None
+
+
+class MaskRule(NamedTuple):
+    find: Callable[[Image, Mask | None, Settings], Mask | None]
+    """From the image and its valid voxels, the mask; None for every voxel."""
+    in_blocks: bool = False
+
+
+MASKS = {
+    "auto": MaskRule(_automatic, in_blocks=True),
+    "brain": MaskRule(_brain),
+    "foreground": MaskRule(_foreground),
+    "none": MaskRule(lambda *_: None, in_blocks=True),
+}
+"""The words that the `mask` setting takes in place of a file."""
 
 
 def _is_stripped_array(image: Image) -> bool:
@@ -71,8 +115,7 @@ def _is_stripped_array(image: Image) -> bool:
     array = image.array
     if image.channels > 1 or (image.source is not None and image.source.format != "npy"):
         return False
-    sides = [array.take([0, -1], axis).ravel() for axis in range(array.ndim)]
-    return np.mean(np.concatenate(sides) == 0) > 0.9 and _has_levels(array, array != 0, _FEW_VALUES)
+    return np.mean(border(array) == 0) > 0.9 and _has_levels(array, array != 0, _FEW_VALUES)
 
 
 def _has_levels(grey: NDArray[Any], mask: Mask, wanted: int) -> bool:

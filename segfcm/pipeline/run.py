@@ -1,123 +1,100 @@
-"""The whole chain, in its fixed order."""
+"""The whole pipeline for one image in memory: preprocess, sample, fit, predict."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.config import Settings, request
-from segfcm.errors import SettingsError
+from segfcm.config import Settings
 from segfcm.image import Image
-from segfcm.kernels import backend, to_host
-from segfcm.ndimage.subsampling import subsample
-from segfcm.parallel import map_ranges
-from segfcm.partition import Model, Partition, Record
-from segfcm.pipeline.gain import at_gain, has_gain
-from segfcm.pipeline.guidance import Guidance
-from segfcm.pipeline.route import route_for
-from segfcm.pipeline.scene import Scene, channels_of, prepare
-from segfcm.pipeline.tissues import brain_contrast, tissue_names
+from segfcm.kernels import to_host
+from segfcm.model import Model
+from segfcm.partition import Partition, Record
+from segfcm.pipeline.adapt import fit_or_adapt
+from segfcm.pipeline.auxiliary import AuxiliaryInputs
+from segfcm.pipeline.outputs import Run, wanted_outputs, with_outputs
+from segfcm.pipeline.predict import on_input_grid, predict
+from segfcm.pipeline.preprocess import preprocess
+from segfcm.pipeline.preprocessed import PreprocessedImage
+from segfcm.pipeline.representations import represent
+from segfcm.pipeline.representations.base import Representation
+from segfcm.pipeline.tissues import TISSUES
 
-_LUMA = np.array([0.2126, 0.7152, 0.0722])
+_MEASURED_VOXELS, _FEW_VOXELS = 100_000, 500
 
 
 def partition(
-    image: Image, settings: Settings, guidance: Guidance, model: Model | None = None
+    image: Image, settings: Settings, auxiliary: AuxiliaryInputs, given: Model | None = None
 ) -> Partition:
-    """Segment `image`. With `model`, apply it instead of fitting, and keep its label order."""
-    if "bias-field" in settings.maps and settings.illumination == "none":
-        raise SettingsError("there is no bias field to write; add --illumination bias-field")
-    settings.refuse_idle(request({"preset": settings.preset}).settings())
-    scene = prepare(image, settings, guidance, None if model is None else model.calibration)
-    route = route_for(scene, settings, guidance, model)
-    if model is not None and has_gain(model, scene.colour, settings):
-        model = at_gain(model, scene.calibration, route.sample())
-    fitted, record = route.fit() if model is None else (model, Record())
-    memberships = route.apply(fitted)
-    warnings = [*image.notes, *scene.warnings, *route.warnings]
-    del route  # Its features are as large as the image.
+    """Segment `image`. With a `given` model, apply that instead of fitting."""
+    wanted_outputs(settings)  # It refuses what cannot be made, before the work.
+    prepared, representation = source_of(image, settings, auxiliary, given)
+    model, record = fit_or_adapt(representation, given)
+    memberships = predict(representation, model)
+    del representation  # Its features are as large as the image.
+    labels, memberships = on_input_grid(memberships, prepared)
+    found = described(image, auxiliary, labels, memberships, model, record, prepared.warnings)
+    return with_outputs(Run(image, settings, auxiliary, prepared, found))
 
-    flat = memberships.reshape(len(fitted.centers), -1)
-    centers = _input_centers(scene, settings, fitted, flat)
-    order = label_order(centers, scene.colour)
-    if model is None and (np.diff(order) < 0).any():
-        flat, centers = _reordered(to_host(flat), order), centers[order]
-        fitted = fitted.reordered(order)
-    box = scene.grid.mask.shape
-    labels = scene.uncrop(backend(flat).strongest(flat).reshape(1, *box))[0]
-    if record.stop == "max_iter":
-        warnings.append(f"the fit did not converge in {settings.max_iter} iterations")
-    maps = _illumination_maps(image, settings, guidance, scene)
-    if settings.regions:
-        from segfcm.refine.regions import region_map
 
-        maps["regions"] = region_map(labels, settings)
-    contrast = brain_contrast(image, settings)
+def source_of(
+    image: Image, settings: Settings, auxiliary: AuxiliaryInputs, given: Model | None = None
+) -> tuple[PreprocessedImage, Representation]:
+    """The image ready to be sampled and predicted; with a `given` model, in that one's space."""
+    prepared = preprocess(image, settings, auxiliary, given.normalisation if given else None)
+    return prepared, represent(prepared, settings, auxiliary, given.projection if given else None)
+
+
+def described(
+    image: Image,
+    auxiliary: AuxiliaryInputs,
+    labels: NDArray[np.uint8],
+    memberships: NDArray[np.float32],
+    model: Model,
+    record: Record,
+    warnings: tuple[str, ...] = (),
+) -> Partition:
+    """The partition with these maps: its centres measured, and its tissues named."""
+    settings, centers = model.settings, model.input_centers
+    contrast, tissues = TISSUES[settings.tissues].names(image, settings, centers)
+    if not settings.fix_centers:
+        _measure_centers(centers, auxiliary.all_channels(image), labels, image.colour)
+    warnings = (*image.notes, *warnings, *record.warnings)
     return Partition(
-        labels,
-        scene.uncrop(to_host(flat).reshape(-1, *box)),
-        centers,
-        fitted,
-        record,
-        contrast,
-        tissue_names(contrast, centers),
-        maps,
-        tuple(warnings),
+        labels, memberships, centers, model, record, contrast, tissues, warnings=warnings
     )
 
 
-def label_order(centers: NDArray[np.float64], colour: bool) -> NDArray[np.intp]:
-    """The clusters by ascending lightness, or first channel, of centres in the input's units."""
-    return np.argsort(centers**2 @ _LUMA if colour else centers[:, 0], kind="stable")
+def _measure_centers(
+    centers: NDArray[np.float64], channels: list[NDArray[Any]], labels: NDArray[Any], colour: bool
+) -> None:
+    """Replace the centre of each label that has voxels by their median, or their mean colour.
+
+    A fitted centre is of the denoised, corrected and clipped image, which the user never sees.
+    """
+    step = max(round((labels.size / _MEASURED_VOXELS) ** (1 / labels.ndim)), 1)
+    spread = (slice(None, None, step),) * labels.ndim
+    few_labels = labels[spread].ravel()
+    few_values = [channel[spread].ravel() for channel in channels]
+    for label, center in enumerate(centers, 1):
+        index = np.flatnonzero(few_labels == label)
+        values = [each[index] for each in few_values]
+        if len(index) < _FEW_VOXELS and step > 1:
+            members = labels == label
+            values = [channel[members] for channel in channels]
+        if len(values[0]):
+            center[:] = [(np.mean if colour else np.median)(each.astype(float)) for each in values]
 
 
-def _reordered(rows: NDArray[np.float32], order: NDArray[np.intp]) -> NDArray[np.float32]:
-    """`rows[order]` in place, since a copy would double the peak memory."""
-    map_ranges(lambda a, b: np.copyto(rows[:, a:b], rows[order, a:b]), rows.shape[1], 1 << 16)
-    return rows
-
-
-def stages(
-    image: Image, settings: Settings, guidance: Guidance, model: Model
+def stage_images(
+    image: Image, settings: Settings, auxiliary: AuxiliaryInputs, model: Model
 ) -> dict[str, NDArray[np.float32]]:
     """The image after each preprocessing stage, in its own units and layout; 0 outside the mask."""
     seen = {}
 
-    def watch(name: str, scene: Scene) -> None:
-        values = scene.in_input_units(np.moveaxis(to_host(scene.values), 0, -1))
-        inside = np.moveaxis(values.astype(np.float32), -1, 0) * scene.grid.mask
-        seen[name] = _channels_last(scene.uncrop(inside))
+    def watch(name: str, now: PreprocessedImage) -> None:
+        values = now.normalisation.to_input(np.moveaxis(to_host(now.values), 0, -1))
+        seen[name] = now.like_input(np.moveaxis(values.astype(np.float32), -1, 0) * now.grid.mask)
 
-    prepare(image, settings, guidance, model.calibration, watch)
+    preprocess(image, settings, auxiliary, model.normalisation, watch)
     return seen
-
-
-def _input_centers(
-    scene: Scene, settings: Settings, model: Model, memberships: Any
-) -> NDArray[np.float64]:
-    """The centres in the input's units: as fitted if the features are those, else by weighting."""
-    if settings.plain_intensity and settings.metric != "cosine":
-        return scene.in_input_units(model.centers / np.diag(model.projection.matrix))
-    index = subsample(scene.grid.sample, 20_000)
-    weights = backend(memberships).take(memberships, index).astype(float) ** settings.m + 1e-30
-    sums = np.einsum("kn,cn->kc", weights, scene.at(index))
-    return scene.in_input_units(sums / weights.sum(axis=1, keepdims=True))
-
-
-def _illumination_maps(
-    image: Image, settings: Settings, guidance: Guidance, scene: Scene
-) -> dict[str, NDArray[Any]]:
-    maps = {}
-    field = np.ones((1, 1, 1, 1), np.float32) if scene.field is None else scene.field
-    if "bias-field" in settings.maps:
-        maps["bias_field"] = _channels_last(scene.uncrop(field * scene.grid.mask))
-    if "corrected" in settings.maps:
-        raw = np.stack([scene.crop(each) for each in channels_of(image, guidance)], dtype="f4")
-        zero = scene.calibration.offset.astype(np.float32)[:, None, None, None]
-        corrected = np.where(scene.grid.mask, (raw - zero) / field + zero, 0)
-        maps["corrected"] = _channels_last(scene.uncrop(corrected))
-    return maps
-
-
-def _channels_last(stack: NDArray[np.float32]) -> NDArray[np.float32]:
-    return stack[0] if len(stack) == 1 else np.moveaxis(stack, 0, -1)

@@ -4,21 +4,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.config import Settings
+from segfcm.methods import METHODS
 
 _HARMLESS = 0.1  # Noise below a tenth of a gap mislabels one voxel in a million.
 
 
 def of_method(settings: Settings) -> float:
-    """The weight for a published method: `a`, or RFCM's `b` over the least squared gap."""
+    """The spatial strength as given, or else the method's fixed default."""
     if settings.spatial_strength is not None:
         return settings.spatial_strength
-    return 0.1 if settings.method == "rfcm" else 4.0
-
-
-def least_gap(centers: NDArray[np.float64]) -> float:
-    """The distance between the two nearest centres."""
-    first, second = np.triu_indices(len(centers), 1)
-    return float(np.linalg.norm(centers[first] - centers[second], axis=1).min())
+    return METHODS[settings.method].strength or 0.0
 
 
 def confusion(noise: NDArray[np.float64], centers: NDArray[np.float64]) -> float:
@@ -34,5 +29,5 @@ def spatial(noise: NDArray[np.float64], centers: NDArray[np.float64]) -> float:
 
 
 def mrf(noise: NDArray[np.float64], centers: NDArray[np.float64]) -> float:
-    """Near a border, FCM's log-odds are a Gaussian's times the squared confusion; so is this."""
+    """The MRF's log-odds. Near a border FCM's own grow with the squared confusion, so these do."""
     return float(np.clip(55 * (confusion(noise, centers) ** 2 - (_HARMLESS / 2) ** 2), 0, 6))

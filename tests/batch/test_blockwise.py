@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from segfcm import InputError, SettingsError, segment
-from segfcm.api.models import save_model
-from segfcm.batch import blocks, blockwise, segment_blockwise, survey
-from segfcm.batch.blocks import block_shape
+from segfcm.batch import segment_blockwise
+from segfcm.blockwise import apply, blocks, overview
+from segfcm.blockwise.blocks import block_shape
 from segfcm.cli import main
 
 zarr = pytest.importorskip("zarr")
@@ -39,7 +39,7 @@ def ome(path, array, axes, version, scale):
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setattr(blocks, "block_shape", lambda shape, *_: (32,) * len(shape))
-    monkeypatch.setattr(survey, "block_shape", blocks.block_shape)
+    monkeypatch.setattr(overview, "block_shape", blocks.block_shape)
 
 
 @pytest.mark.parametrize(
@@ -74,8 +74,8 @@ def test_a_block_fills_its_memory_and_no_more(chunks, cost):
 
 @pytest.fixture
 def too_large(monkeypatch):
-    monkeypatch.setattr(survey, "OVERVIEW_VALUES", 1 << 14)
-    monkeypatch.setattr(survey, "block_shape", lambda shape, *_: (64,) * len(shape))
+    monkeypatch.setattr(overview, "OVERVIEW_VALUES", 1 << 14)
+    monkeypatch.setattr(overview, "block_shape", lambda shape, *_: (64,) * len(shape))
     monkeypatch.setattr(blocks, "block_shape", lambda shape, *_: (256,) * len(shape))
 
 
@@ -130,15 +130,15 @@ def test_a_dask_array_with_a_mask_and_nan(out):
 
 def test_a_saved_model_is_applied(out, tmp_path):
     fitted = segment(volume() + 20, clusters=3)
-    model = save_model(tmp_path / "model.json", fitted.model, fitted.settings)
+    model = fitted.save_model(tmp_path / "model.json")
     parts = segment_blockwise(volume(), out, model=model)
-    assert [each.center for each in parts.clusters] == [each.center for each in fitted.clusters]
+    np.testing.assert_array_equal(parts.model.centers, fitted.model.centers)
     assert (parts.labels[...] == segment(volume(), model=model).labels).mean() > 0.999
 
 
 @pytest.mark.parametrize("version", ["0.4", "0.5"])
 def test_ome_zarr_keeps_its_grid(tmp_path, out, version, monkeypatch):
-    monkeypatch.setattr(blockwise, "_COARSEST_LEVEL", 30)
+    monkeypatch.setattr(apply, "_COARSEST_LEVEL", 30)
     array = volume()
     stored = np.stack([np.zeros((2, *array.shape), array.dtype), [array, 900 - array]])
     source = ome(tmp_path / "in.zarr", stored, "tczyx", version, [1, 1, 600, 500, 500])
@@ -171,7 +171,7 @@ def test_another_volumes_result_is_not_replaced(out):
 @pytest.mark.parametrize(
     ("settings", "name"),
     [
-        ({"preset": "brain-mr"}, "--mask brain, --illumination bias-field"),
+        ({"preset": "brain-mr"}, "--mask brain, --illumination bias-field, --tissues brain"),
         ({"method": "frfcm"}, "--method frfcm"),
         ({"features": ["glcm"]}, "--features glcm"),
         ({"superpixels": 50}, "--superpixels"),

@@ -9,7 +9,6 @@ import pytest
 from PIL import Image
 
 from segfcm import InputError, SettingsError, batch, read, segment
-from segfcm.api.models import save_model
 
 pytestmark = pytest.mark.usefixtures("tasks")
 
@@ -56,7 +55,7 @@ def test_ct_keeps_its_absolute_scale(tmp_path, out):
     truths = {name: scan(folder / name, w, levels, air=-1000) for name, w in shares.items()}
     rows = batch.run(folder, out, clusters=3, cohort=True, mask="none")
     assert agreement(out, truths) > 0.995
-    assert len({row["center_2"] for row in rows}) == 1
+    assert [row["center_2"] for row in rows] == pytest.approx([40] * 4, abs=0.2)
 
 
 def test_a_cohort_learns_from_every_case_and_resumes(tmp_path, out, picture, tasks):
@@ -90,7 +89,7 @@ def test_a_colour_has_one_label_in_every_photograph(tmp_path, out, features):
 
 def test_a_saved_model_brings_its_settings(tmp_path):
     fitted = segment(SAMPLES / "phantom.nii.gz", clusters=3, denoise="median", m=1.6)
-    path = save_model(tmp_path / "model.json", fitted.model, fitted.settings)
+    path = fitted.save_model(tmp_path / "model.json")
     applied = segment(SAMPLES / "phantom.nii.gz", model=path)
     assert (applied.settings.denoise, applied.settings.m) == ("median", 1.6)
     assert (applied.labels == fitted.labels).mean() > 0.999
@@ -98,20 +97,20 @@ def test_a_saved_model_brings_its_settings(tmp_path):
         segment(SAMPLES / "head_ct.dcm", model=path)
     (other := tmp_path / "notes.json").write_text("{}")
     with pytest.raises(InputError, match="is no model"):
-        save_model(other, fitted.model, fitted.settings)
+        fitted.save_model(other)
 
 
 def test_a_changed_model_file_redoes_the_batch(folder, out, tmp_path):
     table, path = json.loads(FORMAT_1.read_text()), tmp_path / "model.json"
-    for offset in (40, 50):
+    for offset, darkest in ((40, 720), (130, 1440)):
         path.write_text(json.dumps(table | {"offset": [offset]}))
-        assert batch.run(folder, out, model=path)[0]["center_1"] == offset
+        assert batch.run(folder, out, model=path)[0]["count_1"] == darkest
 
 
 def test_format_1_is_read():
     result = segment(np.array([[45, 110, 130, 190]]), model=FORMAT_1)
     assert result.labels.tolist() == [[1, 2, 2, 3]]
-    assert result.centers.ravel().tolist() == [40, 120, 200]
+    assert result.model.input_centers.ravel().tolist() == [40, 120, 200]
 
 
 @pytest.mark.parametrize(
@@ -126,7 +125,7 @@ def test_settings_at_odds_with_a_model_are_named(folder, out, setting):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format": 2}, "has model format 2"),
+        ({"format": 3}, "has model format 3"),
         ({"kind": "other"}, "is no whole segfcm model"),
         ({"centers": [[0.0, 1.0], [1.0, 2.0]]}, "sizes of its arrays"),
         ({"centers": [[0.0], [float("nan")]]}, "centers .*finite"),
@@ -140,3 +139,24 @@ def test_a_bad_model_is_refused(tmp_path, change, cause):
     )
     with pytest.raises(InputError, match=rf"model\.json: .*{cause}"):
         segment(np.eye(4), model=path)
+
+
+def test_a_case_of_another_protocol_is_fitted_by_itself(tmp_path, out):
+    folder, widths = tmp_path / "in", (10, 15, 15)
+    protocols = {"a.nii": (30, 70, 100), "b.nii": (30, 70, 100), "c.nii": (30, 91, 100)}
+    truths = {name: scan(folder / name, widths, levels) for name, levels in protocols.items()}
+    rows = batch.run(folder, out, preset="brain-mr", mask="none", fit_on="a.nii")
+    assert ["fitted by itself" in row["warnings"] for row in rows] == [False, False, True]
+    assert agreement(out, truths) > 0.98
+
+
+def test_a_model_that_suits_an_image_poorly_says_so():
+    image = np.repeat([40.0, 120, 200], 20) + np.random.default_rng(0).normal(0, 3, (30, 60))
+    model = segment(image, clusters=3).model
+    assert not segment(image[:, 20:] + 5, model=model).warnings
+    assert "poorly" in segment(image + 30, model=model).warnings[0]
+
+
+def test_an_mr_is_refused_under_a_ct_model():
+    with pytest.raises(InputError, match="modality MR"):
+        segment(SAMPLES / "brain.dcm", model=segment(SAMPLES / "head_ct.dcm").model)

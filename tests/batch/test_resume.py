@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from segfcm import InputError, batch
-from segfcm.api import saving
+from segfcm.api import record
 from segfcm.batch import ledger, work
 
 pytestmark = pytest.mark.usefixtures("tasks")
@@ -75,7 +75,7 @@ def test_a_changed_data_file_or_mask_is_noticed(redone, folder, picture):
 
 def test_other_settings_or_another_version_redo_all(redone, monkeypatch):
     assert redone(clusters=2) == ALL
-    for module in (ledger, work, saving):
+    for module in (ledger, work, record):
         monkeypatch.setattr(module, "__version__", "99")
     assert redone(clusters=2) == ALL
 

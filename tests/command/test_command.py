@@ -51,7 +51,7 @@ def test_the_main_job(run, tmp_path):
     labels, soft = (
         nib.load(folder / f"{name}.nii.gz").get_fdata() for name in ("labels", "memberships")
     )
-    assert soft.shape == (274, 384, 1, 3)
+    assert soft.shape == (256, 256, 1, 3)
     np.testing.assert_array_equal(labels, (soft.argmax(axis=-1) + 1) * soft.any(axis=-1))
     record = json.loads((folder / "result.json").read_text())
     assert [each["count"] for each in record["clusters"]] == [
@@ -77,7 +77,7 @@ def test_result_json_repeats_the_run_from_anywhere(run, tmp_path, monkeypatch):
 def test_further_maps_are_written_on_request(run, tmp_path):
     run(SAMPLES / "brain.dcm", "--maps", "bias-field,corrected,uncertainty", "-o", "out")
     for name in ("bias_field", "corrected", "uncertainty"):
-        assert segfcm.read(tmp_path / f"out/{name}.nii.gz").array.shape == (384, 274)
+        assert segfcm.read(tmp_path / f"out/{name}.nii.gz").array.shape == (256, 256)
     assert 0.3 < segfcm.read(tmp_path / "out/uncertainty.nii.gz").array.max() <= 1
 
 
@@ -148,7 +148,7 @@ def test_score(run):
 
 def test_info(run):
     out = run("info", SAMPLES / "head_ct.dcm")
-    assert all(fact in out for fact in ("512 x 512", "0.4883", "-1500 to 1698 HU", "brain-ct"))
+    assert all(fact in out for fact in ("512 x 512", "0.431", "-2000 to 1896 HU", "brain-ct"))
     nib.save(nib.Nifti1Image(blobs((9, 8, 7, 2))[0], np.eye(4)), "two.nii")
     assert all(fact in run("info", "two.nii") for fact in ("2 volumes", "7 x 8 x 9"))
 

@@ -3,9 +3,10 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from segfcm import SettingsError
+from segfcm import SettingsError, segment
 from segfcm.config import PRESETS, request
 
 CLEAN = """preset = "brain-mr"
@@ -76,3 +77,30 @@ def test_a_stored_result_of_format_1_opens_whole():
     path = Path(__file__).with_name("result-format-1.json")
     stored = json.loads(path.read_text())["settings"]
     assert stored.items() <= request({"preset": path}).settings().recorded().items()
+
+
+GREY = np.repeat([40.0, 120, 200], 9) + np.random.default_rng(0).normal(0, 9, (20, 27))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"mrf_strength": 9},
+        {"denoise_width": 2},
+        {"illumination_width": 9},
+        {"min_region": 9},
+        {"max_clusters": 4},
+        {"glcm_levels": 8},
+        {"spatial_strength": 2, "method": "flicm"},
+        {"restarts": 2, "centers": [1, 2, 3]},
+    ],
+    ids=str,
+)
+def test_a_setting_without_effect_is_refused_by_name(settings):
+    with pytest.raises(SettingsError, match=f"{next(iter(settings))} has no effect"):
+        segment(GREY, clusters=3, **settings)
+
+
+def test_a_stored_pipeline_with_such_a_setting_runs_and_names_it(tmp_path):
+    (path := tmp_path / "p.toml").write_text("mrf_strength = 9")
+    assert segment(GREY, preset=path).warnings == ("mrf_strength has no effect without --mrf",)

@@ -5,7 +5,6 @@ from scipy.optimize import linear_sum_assignment
 from skimage import data
 
 from segfcm import InputError, SettingsError, segment
-from segfcm.api.models import save_model
 
 TEXTURES = [
     (t - t.mean()) / t.std() * 25 + 128 for t in (data.brick(), data.grass(), data.gravel())
@@ -54,7 +53,7 @@ def test_auto_finds_the_count(count):
 def test_a_saved_model_names_the_same_textures_in_another_image(tmp_path):
     first = textures(mosaic())
     label_of = np.array([np.median(first.labels[k == LAYOUT]) for k in range(3)])
-    model = save_model(tmp_path / "model.json", first.model, first.settings)
+    model = first.save_model(tmp_path / "model.json")
     for layout in (((LAYOUT + 1) % 3).T, LAYOUT.clip(1)):
         labels = textures(mosaic(layout, corner=180), model=model).labels
         assert (labels == label_of[layout]).mean() > 0.92
@@ -91,13 +90,12 @@ def test_texture_scale_undoes_a_magnification():
     assert accuracy(labels[1::3, 1::3], LAYOUT) > 0.94
 
 
-def test_seeds_keep_their_cluster_and_say_which_label_it_got():
+def test_seeds_keep_their_number():
     seeds = np.zeros_like(LAYOUT)
     seeds[100:140, 130:170], seeds[20:230, 20], seeds[20:230, 300] = 1, 2, 3
     seeds[200, 290] = 2
     result = textures(mosaic() + 5 * (2 - LAYOUT), seeds=seeds, clusters="auto")
-    np.testing.assert_array_equal(result.labels[seeds > 0], 4 - seeds[seeds > 0])
-    assert any("given as 1 has label 3" in warning for warning in result.warnings)
+    np.testing.assert_array_equal(result.labels[seeds > 0], seeds[seeds > 0])
     assert accuracy(result.labels, LAYOUT) > 0.93
 
 

@@ -7,7 +7,7 @@ import pytest
 from segfcm.features.descriptors import describe_regions
 from segfcm.features.superpixels import tile_array
 from segfcm.pipeline.hierarchy import region_hierarchy
-from segfcm.pipeline.pieces import region_graph
+from segfcm.pipeline.representations.division import region_graph
 from segfcm.refine.merging import merge_regions
 
 

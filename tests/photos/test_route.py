@@ -3,7 +3,6 @@ import pytest
 from skimage.draw import disk
 
 import segfcm
-from segfcm.api.models import save_model
 
 
 def segment(image, **settings):
@@ -135,17 +134,19 @@ def test_seeds_claim_their_regions(scene):
     assert (labels[seeds > 0] == seeds[seeds > 0]).all()
 
 
-def test_one_seed_names_one_of_the_clusters(scene):
+def test_a_seed_past_the_count_takes_the_last_label(scene):
     image, truth = scene()
     seeds = np.zeros(truth.shape, np.uint8)
     seeds[50:60, 48] = 255
-    assert (segment(image, seeds=seeds).labels == truth).mean() > 0.99
+    result = segment(image, seeds=seeds)
+    assert (result.labels == np.take([0, 1, 3, 2], truth)).mean() > 0.99
+    assert "drawn as 255 have label 3" in result.warnings[0]
 
 
 def test_a_saved_model_means_the_same_on_another_photograph(scene, tmp_path):
     image, _ = scene()
     first = segment(image)
-    path = save_model(tmp_path / "model.json", first.model, first.job.settings)
+    path = first.save_model(tmp_path / "model.json")
     np.testing.assert_allclose(segment(image, model=path).memberships, first.memberships, atol=1e-5)
     other, truth = scene(150, 130, mirrored=True)
     other, truth = other[:, 45:], truth[:, 45:]  # No green bar.

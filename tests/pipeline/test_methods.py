@@ -4,15 +4,15 @@ import naive
 import numpy as np
 import pytest
 from phantoms import blobs
+from scipy.spatial.distance import pdist
 
 import segfcm
-from segfcm.pipeline import strength
+from segfcm.methods import METHODS
 
-METHODS = ["fcm", "fcm-s", "fcm-s1", "fcm-s2", "enfcm", "rfcm", "sfcm", "flicm", "frfcm"]
 BARE = {"denoise": "none", "outliers": "none", "clusters": 3}
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"spatial"}))
 @pytest.mark.parametrize(("shape", "channels", "m"), [((14, 15), 1, 2), ((5, 6, 7), 2, 1.6)])
 def test_the_result_is_a_fixed_point_of_the_equations(method, shape, channels, m):
     rng = np.random.default_rng(0)
@@ -21,11 +21,13 @@ def test_the_result_is_a_fixed_point_of_the_equations(method, shape, channels, m
     mask = rng.random(shape) > 0.1
     result = segfcm.segment(image, channel_axis=-1, mask=mask, method=method, m=m, tol=1e-6, **BARE)
     model, mask = result.model, mask.reshape(-1, *shape[-2:])
-    scaled = (image - model.calibration.offset) / model.calibration.scale @ model.projection.matrix
+    scaled = (
+        (image - model.normalisation.offset) / model.normalisation.scale @ model.projection.matrix
+    )
     x = np.moveaxis(scaled, -1, 0).reshape(channels, *mask.shape) * mask
-    u, weight = result.memberships.reshape(3, *mask.shape), model.spatial_strength
+    u, weight = result.memberships.reshape(3, *mask.shape), METHODS[method].strength
     if method == "rfcm":
-        weight *= strength.least_gap(model.centers) ** 2
+        weight *= pdist(model.centers).min() ** 2
     expected, centers = naive.method_step(method, x, mask, model.centers, u, m, weight)
     if method == "frfcm":
         expected = naive.median(expected, mask)
@@ -34,7 +36,7 @@ def test_the_result_is_a_fixed_point_of_the_equations(method, shape, channels, m
     np.testing.assert_allclose(model.centers, centers, atol=1e-3)
 
 
-@pytest.mark.parametrize("method", [*METHODS[1:], "spatial"])
+@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"fcm"}))
 def test_each_method_beats_plain_fcm_on_noise(method):
     image, truth = blobs(noise=22)
     plain, other = (segfcm.segment(image, method=name, **BARE) for name in ("fcm", method))

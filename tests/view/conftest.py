@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 
 import segfcm
-from segfcm.api import Result
 from segfcm.api.job import Job
+from segfcm.api.result import Result
 from segfcm.image import Geometry
 from segfcm.partition import Record
-from segfcm.pipeline import Guidance
 
 matplotlib.use("agg")
 
@@ -53,9 +52,7 @@ def result_of():
             array[labels == n].reshape(-1, channels).mean(0, float) if n in labels else usual
             for n in numbers
         ]
-        job = Job(
-            segfcm.Image(array, channels, **image), segfcm.Settings(**settings or {}), Guidance()
-        )
+        job = Job(segfcm.Image(array, channels, **image), segfcm.Settings(**settings or {}))
         record = Record((2.0, 1.0), "converged")
         found = labels, memberships, np.array(centers), None, record
         return Result(*found, tissues=tissues, warnings=warnings, job=job)

@@ -1,4 +1,4 @@
-"""A 2-D scene cut into pieces, each with one set of features: superpixels, or a drawing's inks."""
+"""A 2-D image divided into superpixels, or into the palette of a drawing, with their features."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.config import Settings
+from segfcm.config.features import POINTWISE_FEATURES
 from segfcm.errors import InputError
 from segfcm.fcm.seeding import TooFewValuesError
 from segfcm.features import scaling
@@ -17,20 +18,19 @@ from segfcm.features.descriptors import describe_regions
 from segfcm.features.superpixels import Canvas, Superpixels, find_palette, paint
 from segfcm.grid import Grid
 from segfcm.kernels import to_host
-from segfcm.partition import Projection
-from segfcm.pipeline.scene import Scene
+from segfcm.model import Projection
+from segfcm.pipeline.preprocessed import PreprocessedImage
 from segfcm.refine.graph import RegionGraph
 from segfcm.refine.merging import merge_regions
 
 Floats = NDArray[np.float32]
 
-_COLOURS = {"intensity", "rgb", "hsv", "lab"}
-_PLAIN = {*_COLOURS, "position"}
+_PLAIN = {*POINTWISE_FEATURES, "position"}
 
 
 @dataclass(frozen=True, eq=False)
-class Pieces:
-    """Arrays have one column a piece."""
+class Division:
+    """Arrays have one column a superpixel."""
 
     areas: NDArray[np.float64]
     """Shares of the mask."""
@@ -39,40 +39,45 @@ class Pieces:
     features: Floats
     projection: Projection
     seeds: NDArray[np.intp]
-    """The seed drawn on each piece, or 0."""
+    """The seed drawn on each superpixel, or 0."""
     graph: RegionGraph | None
-    """None for a drawing, whose inks are not smoothed."""
+    """None for a drawing, whose colours are not smoothed."""
     enlarge: Callable[[Floats], Floats]
-    """From (n, pieces) to (n, 1, y, x)."""
+    """From (n, superpixels) to (n, 1, y, x)."""
 
 
-def cut(
-    scene: Scene, settings: Settings, seeds: NDArray[Any] | None, projection: Projection | None
-) -> Pieces:
-    """Divide the scene and describe each piece. `seeds` is a (y, x) map on the scene's grid."""
-    stack, names = to_host(scene.values), set(settings.features)
-    if not scene.colour:
+def divide(
+    image: PreprocessedImage,
+    settings: Settings,
+    seeds: NDArray[Any] | None,
+    projection: Projection | None,
+) -> Division:
+    """Divide the image and describe each superpixel. `seeds` has the shape (y, x)."""
+    stack, names = to_host(image.values), set(settings.features)
+    if not image.colour:
         settings = _without_lab(settings)
-    if drawing := find_palette(stack, scene.grid):
+    if drawing := find_palette(stack, image.grid):
         if drawing[0].shape[1] == 1 and projection is None:
             raise TooFewValuesError(1, 2)
-        if seeds is None and names & _COLOURS and names <= _PLAIN:
-            return _of_drawing(*drawing, scene.colour, settings, projection)
+        if seeds is None and names & POINTWISE_FEATURES and names <= _PLAIN:
+            return _of_drawing(*drawing, image.colour, settings, projection)
     most = settings.max_clusters if settings.clusters == "auto" else settings.clusters
     count = max(settings.superpixels, 4 * most)
-    tiles = Superpixels.of(Canvas(stack, scene.grid, scene.colour, count), count)
+    tiles = Superpixels.of(Canvas(stack, image.grid, image.colour, count), count)
     tiles, marks = _split_at_seeds(tiles, seeds)
     blocks = [_pooled(name, tiles, settings) for name in settings.features]
-    # Whitening compares neighbours, so it needs the pieces in their places.
+    # Whitening compares neighbours, so it needs the superpixels in their places.
     step = int(tiles.sizes.mean() ** 0.5 / 2) + 1
     layout = tiles.labels[::step, ::step] if settings.whiten else None
     features, projection = _projected(
-        blocks, layout, len(stack), scene.colour, settings, projection
+        blocks, layout, len(stack), image.colour, settings, projection
     )
-    said = features[:0] if names <= _PLAIN else features  # The descriptors already hold the colour.
-    graph = region_graph(tiles, said, marks, settings.spatial_strength)
+    further = (
+        features[:0] if names <= _PLAIN else features
+    )  # The descriptors already hold the colour.
+    graph = region_graph(tiles, further, marks, settings.spatial_strength)
     values = tiles.mean(tiles.canvas.values)
-    return Pieces(graph.areas, values, features, projection, marks, graph, tiles.enlarge)
+    return Division(graph.areas, values, features, projection, marks, graph, tiles.enlarge)
 
 
 def region_graph(
@@ -85,10 +90,8 @@ def region_graph(
         descriptors = descriptors._replace(
             contrasts=descriptors.contrasts + 0.3 * np.log(steps + 0.02)
         )
-    tree, strength = (
-        merge_regions(*descriptors, features.T, seeds),
-        1 if strength is None else strength,
-    )
+    tree = merge_regions(*descriptors, features.T, seeds)
+    strength = 1 if strength is None else strength
     return RegionGraph(
         descriptors.areas, tiles.colours, descriptors.pairs, descriptors.lengths, tree, strength
     )
@@ -109,7 +112,7 @@ def _of_drawing(
     colour: bool,
     settings: Settings,
     projection: Projection | None,
-) -> Pieces:
+) -> Division:
     count = colours.shape[1]
     row = Canvas(colours[:, None, None], Grid(np.ones((1, 1, count), bool)), colour, count)
     tiles = Superpixels.of(row, count)
@@ -120,13 +123,13 @@ def _of_drawing(
     features, projection = _projected(blocks, None, len(colours), colour, settings, projection)
     sizes = np.bincount(labels[labels >= 0])
     painted, unseeded = partial(paint, labels=labels), np.zeros(count, np.intp)
-    return Pieces(sizes / sizes.sum(), colours, features, projection, unseeded, None, painted)
+    return Division(sizes / sizes.sum(), colours, features, projection, unseeded, None, painted)
 
 
 def _split_at_seeds(
     tiles: Superpixels, seeds: NDArray[Any] | None
 ) -> tuple[Superpixels, NDArray[np.intp]]:
-    """Make the part of a superpixel under a seed a piece of its own. Return each piece's seed."""
+    """Make the part of a superpixel under a seed a superpixel. Return each superpixel's seed."""
     if seeds is None:
         return tiles, np.zeros(len(tiles.sizes), np.intp)
     labels, inside, (y, x) = tiles.labels.copy(), tiles.canvas.mask, np.nonzero(seeds > 0)
@@ -162,7 +165,7 @@ def _projected(
     settings: Settings,
     projection: Projection | None,
 ) -> tuple[Floats, Projection]:
-    """The blocks, each (n, pieces), in the space of the centres; and the map used."""
+    """The blocks, each (n, superpixels), in the space of the centres; and the map used."""
     rows = [block.astype(np.float32) for block in blocks]
     in_line = np.arange(rows[0].shape[1], dtype=np.int32)[None]
     if projection is None:

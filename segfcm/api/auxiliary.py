@@ -15,11 +15,12 @@ from segfcm.config.settings import MASK_WORDS
 from segfcm.errors import InputError
 from segfcm.image import Image
 from segfcm.kernels import without_cupy
-from segfcm.pipeline import Guidance
+from segfcm.pipeline.auxiliary import AuxiliaryInputs
+from segfcm.pipeline.masking import mask_threshold
 
 
 def split_arrays(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Take arrays and images out of `keywords`, leaving names by which they can be found."""
+    """Take arrays, images and models out of `keywords`, leaving names that find them."""
     plain = dict(keywords)
     arrays: dict[str, Any] = {}
 
@@ -29,7 +30,7 @@ def split_arrays(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
         arrays[name := f"{IN_MEMORY}{len(arrays) + 1}"] = without_cupy(value)
         return name
 
-    for key in {"mask", "seeds"} & set(plain):
+    for key in sorted({"mask", "seeds", "model"} & set(plain)):
         plain[key] = named(plain[key])
     for key in sorted({"channel", "priors"} & set(plain)):
         # Priors may come stacked like memberships.
@@ -38,7 +39,7 @@ def split_arrays(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
     return plain, arrays
 
 
-class GuidanceLoader:
+class AuxiliaryLoader:
     """Loads what the settings name, and notes what it read and what it had to decide."""
 
     def __init__(self, onto: Image, arrays: Mapping[str, Any]) -> None:
@@ -46,8 +47,8 @@ class GuidanceLoader:
         self.files: list[Path] = []
         self.notes: list[str] = []
 
-    def load(self, settings: Settings) -> Guidance:
-        return Guidance(
+    def load(self, settings: Settings) -> AuxiliaryInputs:
+        return AuxiliaryInputs(
             None if settings.mask in MASK_WORDS else self._mask(settings.mask),
             tuple(plane for name in settings.channel for plane in self._planes("channel", name)),
             tuple(plane for name in settings.priors for plane in self._planes("prior", name)),
@@ -75,29 +76,12 @@ class GuidanceLoader:
     def _mask(self, name: str) -> NDArray[np.bool_]:
         planes = self._planes("mask", name, labels=True)
         values = planes[0] if len(planes) == 1 else np.max(planes, axis=0)
-        if values.dtype == bool:
-            return values
-        mask = values > 0
-        inside = values[mask]
-        if not len(inside) or (top := inside.max()) == inside.min():
-            return mask
-        levels = np.unique(inside[:: len(inside) // 100_000 + 1])
-        # A label map has a few whole values, or many with gaps; a probability map fills its range.
-        if (levels % 1 == 0).all() and not (
-            top <= 255 and len(levels) > 32 and _fades(values, top)
-        ):
-            return mask
-        self.notes.append(f"the mask holds probabilities; voxels above {top / 2:g} are inside")
-        return values > top / 2
+        threshold, notes = mask_threshold(values)
+        self.notes += notes
+        return values if values.dtype == bool else values > threshold
 
     def _seeds(self, name: str) -> NDArray[Any]:
         planes = self._planes("seeds", name, labels=True)
         if len(planes) > 1 or (planes[0].dtype.kind == "f" and (planes[0] % 1 != 0).any()):
             raise InputError(f"{name}: seeds must be a map of whole numbers, 0 where undrawn")
         return planes[0].astype(np.int32)
-
-
-def _fades(values: NDArray[Any], top: float) -> bool:
-    """Whether levels change from voxel to voxel, as in a soft mask, unlike an atlas's regions."""
-    between = (values > 0) & (values < top)
-    return bool((values[..., 1:] != values[..., :-1])[between[..., 1:]].mean() > 0.5)

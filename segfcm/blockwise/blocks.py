@@ -1,38 +1,48 @@
 """Cutting a volume into blocks, and how far each block must see past its edges."""
 
-import math
 from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
 
 from segfcm.config import Settings
+from segfcm.config.features import POINTWISE_FEATURES
 from segfcm.errors import SettingsError
-from segfcm.image import Geometry
 from segfcm.io.zarr import Box
+from segfcm.methods import METHODS
+from segfcm.pipeline.masking import MASKS
+from segfcm.pipeline.outputs import wanted_outputs
+from segfcm.pipeline.preprocessed import PreprocessedImage
+from segfcm.pipeline.representations.voxels import MRF_REACH
+from segfcm.pipeline.stages import chosen_stages
 
 BLOCK_BYTES = 1_200_000_000
 """What the arrays of one block may take."""
 
-_POINTWISE = {"intensity", "rgb", "hsv", "lab"}
 _SMALLEST = 16
-# Voxels that each stage reaches; the tests hold them to the whole-volume result.
-_NLM_REACH, _MRF_REACH = 6, 8
-_METHOD_REACH = {"fcm": 0, "flicm": 12, "rfcm": 22}
+_NEED_THE_WHOLE = "superpixels texture_refinement channel ranges priors seeds report"
 
 
 def check_local(settings: Settings) -> None:
     """Refuse, by name, each stage whose result at a voxel depends on the whole image."""
     whole = {
-        f"--mask {settings.mask}": settings.mask in ("brain", "foreground"),
-        f"--illumination {settings.illumination}": settings.illumination != "none",
-        f"--method {settings.method}": settings.method == "frfcm",
+        f"--mask {settings.mask}": settings.mask in MASKS and not MASKS[settings.mask].in_blocks,
+        **{
+            f"--{name} {getattr(settings, name)}": stage.reach is None
+            for name, stage in chosen_stages(settings).items()
+        },
+        f"--tissues {settings.tissues}": settings.tissues != "none",
+        f"--method {settings.method}": METHODS[settings.method].reach is None,
         f"--format {settings.format}": settings.format != "auto",
-        **{f"--features {name}": name not in _POINTWISE for name in settings.features},
-        **{f"--maps {name}": name != "uncertainty" for name in settings.maps},
+        **{f"--features {name}": name not in POINTWISE_FEATURES for name in settings.features},
+        **{
+            f"--{name.replace('_', '-')}": getattr(settings, name)
+            for name in _NEED_THE_WHOLE.split()
+        },
     }
-    others = "superpixels texture_refinement regions channel ranges priors seeds report"
-    whole |= {f"--{name.replace('_', '-')}": getattr(settings, name) for name in others.split()}
+    for name, output in wanted_outputs(settings).items():
+        flag = f"--{name}" if name in Settings.model_fields else f"--maps {name.replace('_', '-')}"
+        whole[flag] = not output.pointwise
     if refused := [name for name, used in whole.items() if used]:
         raise SettingsError(
             f"{', '.join(refused)} cannot run block by block; turn that off, "
@@ -40,12 +50,21 @@ def check_local(settings: Settings) -> None:
         )
 
 
-def halo(settings: Settings, grain: int, geometry: Geometry, ndim: int) -> int:
-    """How many voxels away a value can change a label. It is even, like the blocks' origins."""
-    sigma = (settings.denoise_width or 0) / min(geometry.steps(ndim))
-    denoise = {"none": 0, "median": 1, "gaussian": math.ceil(3 * sigma), "nlm": _NLM_REACH * grain}
-    reach = denoise[settings.denoise] + _METHOD_REACH.get(settings.method, 1)
-    reach += _MRF_REACH * settings.mrf
+def stage_reach(settings: Settings, image: PreprocessedImage) -> int:
+    """How many voxels away a value can change a preprocessed one, in an image like this."""
+    reaches = (stage.reach for stage in chosen_stages(settings).values())
+    return _even(sum(reach(image, settings) for reach in reaches if reach))
+
+
+def cluster_reach(settings: Settings) -> int:
+    """How many voxels away a preprocessed value can change a membership."""
+    mrf = MRF_REACH if settings.mrf and settings.mrf_strength != 0 else 0
+    method = 0 if settings.spatial_strength == 0 else METHODS[settings.method].reach or 0
+    return _even(method + mrf)
+
+
+def _even(reach: int) -> int:
+    """Blocks start at even voxels, so that a chequerboard has the same colours in each."""
     return reach + reach % 2
 
 

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.batch.blocks import block_shape, boxes, strided
-from segfcm.batch.countdown import counted
+from segfcm.blockwise.blocks import block_shape, boxes, strided
 from segfcm.config import Settings
 from segfcm.errors import InputError
 from segfcm.image import Geometry, Image
 from segfcm.io.zarr import Box, Volume
-from segfcm.pipeline.guidance import Guidance
-from segfcm.pipeline.masking import choose_mask
-from segfcm.pipeline.scene import channels_of
+from segfcm.pipeline.auxiliary import AuxiliaryInputs
+from segfcm.pipeline.masking import choose_mask, mask_threshold, missing_note
+from segfcm.progress import counted
 
 Mask = NDArray[np.bool_]
 
@@ -39,7 +38,7 @@ class Extent:
         return np.transpose([np.flatnonzero(hits)[[0, -1]] + [0, 1] for hits in self._hits])
 
 
-class Survey:
+class Overview:
     """A volume and its mask, read once through."""
 
     def __init__(self, volume: Volume, mask: Volume | None, settings: Settings) -> None:
@@ -55,22 +54,23 @@ class Survey:
         while np.prod(coarse := -(-shape // self.strides)) * volume.channels > OVERVIEW_VALUES:
             self.strides[np.argmin(np.where(coarse > 16, self.strides * steps, np.inf))] += 1
 
+        self._threshold, self.notes = self._mask_threshold(tuple(coarse))
         self._interior: Mask | None = None
         self.extent, nonzero = Extent(volume.shape), Extent(volume.shape)
         values, inside, self.sha256 = self._scan(tuple(coarse), nonzero)
-        self.missing = 0 if mask else int(shape.prod()) - self.extent.count
-        """How many voxels are NaN or infinite, if no mask is given."""
+        if not mask and (missing := int(shape.prod()) - self.extent.count):
+            self.notes.append(missing_note(missing))
         affine = volume.geometry.affine * [*self.strides[::-1], 1, 1][:4]
-        self.overview = self.image(values, replace(volume.geometry, affine=affine))
+        self.coarse = self.image(values, replace(volume.geometry, affine=affine))
         """Every `strides`-th voxel."""
-        channels = channels_of(self.overview, Guidance())
-        self.inside = choose_mask(self.overview, channels, inside if mask else None, settings)[0]
+        channels = AuxiliaryInputs().all_channels(self.coarse)
+        self.inside = choose_mask(self.coarse, channels, inside if mask else None, settings)[0]
         """The mask of the coarse copy."""
-        self.whole = self.overview.shape == volume.shape
+        self.whole = self.coarse.shape == volume.shape
         if (inside & ~self.inside).any():
             from scipy.ndimage import binary_erosion
 
-            # A surround of zeros: these are left out, but for those deep inside the subject.
+            # The volume has a surround of zeros. Only zeros deep inside the subject count.
             self._interior, self.extent = binary_erosion(self.inside, iterations=2), nonzero
 
     def read(self, box: Box) -> tuple[Image, Mask]:
@@ -85,10 +85,19 @@ class Survey:
         array = values if channels > 1 else values[..., 0]
         return Image(array, channels, geometry or self.volume.geometry, colour)
 
+    def _mask_threshold(self, coarse: tuple[int, ...]) -> tuple[float, list[str]]:
+        if self._given is None or self._given.array.dtype == bool:
+            return 0, []
+        values = np.empty(coarse, self._given.array.dtype)
+        for box in boxes(self.volume.shape, self.block):
+            there, here = strided(box, self.strides.tolist())
+            values[there] = self._given.read(box)[..., 0][here]
+        return mask_threshold(values)
+
     def _scan(self, coarse: tuple[int, ...], nonzero: Extent) -> tuple[NDArray[Any], Mask, str]:
         content, parts = hashlib.sha256(), boxes(self.volume.shape, self.block)
         values, inside = None, np.empty(coarse, bool)
-        for box in counted(parts, len(parts), "blocks surveyed"):
+        for box in counted(parts, len(parts), "blocks read"):
             content.update((block := self.volume.read(box)).data)
             self.extent.add(mask := self._mask(block, box), box)
             nonzero.add(mask & (block[..., 0] != 0), box)
@@ -101,7 +110,7 @@ class Survey:
 
     def _mask(self, values: NDArray[Any], box: Box) -> Mask:
         if self._given is not None:
-            mask = self._given.read(box)[..., 0] > 0
+            mask = self._given.read(box)[..., 0] > self._threshold
         elif self._interior is not None:
             parts = zip(box, self.strides, strict=True)
             nearest = np.ix_(*(np.arange(at.start, at.stop) // step for at, step in parts))

@@ -1,0 +1,144 @@
+"""`segment_blockwise`: from a large volume to its result folder."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from segfcm import io, view
+from segfcm.api.auxiliary import split_arrays
+from segfcm.api.job import Job, identity_of
+from segfcm.api.models import with_model
+from segfcm.api.record import write_record
+from segfcm.api.result import Result
+from segfcm.api.segment import naming
+from segfcm.blockwise import blocks
+from segfcm.blockwise.apply import LABELS, MEMBERSHIPS, apply_in_blocks
+from segfcm.blockwise.overview import Overview
+from segfcm.blockwise.sampling import stand_in
+from segfcm.config import Request, Settings, request
+from segfcm.config.idle import idle_settings
+from segfcm.config.settings import MASK_WORDS
+from segfcm.image import Source
+from segfcm.io.folder import check_replaceable, staged
+from segfcm.io.zarr import open_volume
+from segfcm.methods import METHODS
+from segfcm.model import Model, Normalisation
+from segfcm.parallel import limit_threads
+from segfcm.partition import Cluster, Record, cluster_table
+from segfcm.pipeline.adapt import fit_or_adapt
+from segfcm.pipeline.auxiliary import AuxiliaryInputs
+from segfcm.pipeline.representations.voxels import voxel_representation
+from segfcm.pipeline.run import described
+from segfcm.progress import stage
+
+
+@dataclass(frozen=True, eq=False)
+class BlockwiseResult:
+    """A segmentation on disk. Its arrays are Zarr arrays: index them to read a part."""
+
+    labels: Any
+    memberships: Any
+    """Shape (clusters, *labels.shape)."""
+    clusters: tuple[Cluster, ...]
+    model: Model = field(repr=False)
+    settings: Settings = field(repr=False)
+    warnings: tuple[str, ...]
+
+
+def segment_blockwise(
+    volume: Any, output: str | os.PathLike[str], *, channel_axis: Any = io.UNSET, **settings: Any
+) -> BlockwiseResult:
+    """Segment a volume of any size into OME-Zarr, block by block.
+
+    Parameters
+    ----------
+    volume : path or array_like
+        A Zarr or OME-Zarr store, or a Zarr, dask or memory-mapped array of shape ([z,] y, x).
+    output : str or Path
+        The folder for the result.
+    channel_axis : int or None, optional
+        The axis of an array's channels.
+    **settings
+        As for `segfcm.segment`. `mask` may be a store or an array like `volume`. A stage that
+        needs the whole image is refused.
+
+    Returns
+    -------
+    BlockwiseResult
+        Its `labels` and `memberships` are Zarr arrays on disk.
+    """
+    plain, arrays = split_arrays(settings)
+    found = run_blockwise(volume, Path(output), request(plain), arrays, channel_axis)
+    labels, memberships = (open_volume(Path(output, name)).array for name in (LABELS, MEMBERSHIPS))
+    return BlockwiseResult(
+        labels, memberships, found.clusters, found.model, found.settings, found.warnings
+    )
+
+
+def run_blockwise(
+    given: Any,
+    folder: Path,
+    asked: Request,
+    arrays: Mapping[str, Any] = {},
+    channel_axis: Any = io.UNSET,
+) -> Result:
+    """Write the result folder. Return the result on the overview, with the whole volume's sizes."""
+    asked, given_model = with_model(asked, arrays)
+    settings = asked.settings()
+    blocks.check_local(settings)
+    choice = {name: getattr(settings, name) for name in ("series", "volume", "spacing")}
+    volume, mask = open_volume(given, channel_axis=channel_axis, **choice), None
+    if settings.mask not in MASK_WORDS:
+        mask = open_volume(arrays.get(settings.mask, settings.mask), channel_axis=None)
+    with limit_threads(settings.threads):
+        overview = Overview(volume, mask, settings)
+        image = overview.coarse
+        idle = idle_settings(settings, colour=image.colour, channels=image.channels)
+        notes = (*overview.notes, *asked.check_effects(settings, idle))
+        source = {"format": "zarr", "identity": None, "sha256": overview.sha256}
+        if volume.path:
+            place = Source(volume.path, (), "zarr", str(settings.series), settings.volume)
+            source["identity"] = io.identity(place)
+        check_replaceable(folder, identity_of(source), settings.overwrite)
+        with naming(volume.path):
+            model, record, for_blocks = _fit(overview, settings, given_model)
+        with staged(folder, identity_of(source), settings.overwrite) as scratch:
+            fixed, normalisation, reach = for_blocks
+            totals = apply_in_blocks(overview, fixed, normalisation, model, reach, scratch)
+            stage("Writing")
+            labels, auxiliary = totals.coarse_labels, AuxiliaryInputs()
+            crisp = np.broadcast_to(np.float32(1), (len(model.centers), *labels.shape))
+            found = described(image, auxiliary, labels, crisp, model, record, notes)
+            names = (mask and mask.path, settings.model not in arrays and settings.model)
+            job = Job(image, settings, auxiliary, tuple(Path(name) for name in names if name))
+            result = Result(**vars(found), job=job)
+            vars(result)["clusters"] = cluster_table(found, volume.geometry, totals.counts)
+            view.write_overlay(scratch / "overlay.png", result)
+            write_record(
+                *(scratch, folder, job, found, result.clusters),
+                input=source,
+                shape=volume.shape,
+                spacing=replace(image, geometry=volume.geometry).spacing,
+                mean_uncertainty=totals.mean_uncertainty,
+            )
+    return result
+
+
+def _fit(
+    overview: Overview, settings: Settings, given: Model | None
+) -> tuple[Model, Record, tuple[Settings, Normalisation, int]]:
+    """The model and its record, then the settings, normalisation and overlap of every block."""
+    image, settings = stand_in(overview, settings, given.normalisation if given else None)
+    projection = given.projection if given else None
+    voxels = voxel_representation(image, settings, AuxiliaryInputs(), projection)
+    model, record = fit_or_adapt(voxels, given)
+    strengths = {"mrf_strength": voxels.mrf_strength(model.centers)}
+    if METHODS[settings.method].follows_noise:
+        strengths["spatial_strength"] = voxels.spatial_strength(model.plain_centers)
+    fixed = settings.model_copy(update=strengths)
+    reach = blocks.stage_reach(fixed, image) + blocks.cluster_reach(fixed)
+    return model, record, (fixed, image.normalisation, reach)

@@ -1,0 +1,28 @@
+"""The solver's parameters, which images and tables share."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from segfcm.config.group import Group, Word
+
+MOST_CLUSTERS = 255
+"""Labels are 8-bit."""
+
+
+class SolverSettings(Group):
+    """Solver"""
+
+    m: float = Field(2.0, gt=1, le=10, description="Fuzziness: above 1, and 10 at most.")
+    max_clusters: int = Field(8, ge=2, le=MOST_CLUSTERS, description="The most that auto tries.")
+    init: Word[Literal["k-means++", "random", "density", "quantum"]] = Field(
+        "k-means++", description="The rule for the first centres."
+    )
+    metric: Word[Literal["euclidean", "cosine", "mahalanobis"]] = Field(
+        "euclidean", description="The distance between features."
+    )
+    robust: bool = Field(False, description="Weight samples so that outliers move no centre.")
+    restarts: int = Field(4, ge=1, description="How many starts to try.")
+    tol: float = Field(1e-4, ge=0, description="Stop at this centre shift, relative to the spread.")
+    max_iter: int = Field(300, ge=1, description="The most iterations.")
+    random_state: int = Field(0, ge=0, description="The seed of the random starts.")

@@ -1,0 +1,167 @@
+"""From a source of samples to a model. Every road to a result fits here."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segfcm.fcm import fitting
+from segfcm.fcm.ordering import label_order
+from segfcm.fcm.seeding import TooFewValuesError
+from segfcm.fcm.solver import Fit, converge
+from segfcm.fcm.spatial import JointProblem
+from segfcm.methods import METHODS
+from segfcm.model import Model
+from segfcm.ndimage.subsampling import subsample
+from segfcm.partition import Record
+from segfcm.pipeline import constraints
+from segfcm.pipeline.constraints import Start, membership_prior
+from segfcm.pipeline.gain import with_own_gain
+from segfcm.pipeline.predict import neighbour_problem
+from segfcm.pipeline.sample import Sample, Source, as_histogram, solver_options
+from segfcm.pipeline.tissues import TISSUES
+from segfcm.progress import stage
+
+
+def fit(source: Source) -> tuple[Model, Record]:
+    """Choose the count, fit the centres under the constraints, and put them in label order."""
+    stage("Clustering")
+    settings = source.settings
+    clusters, counted = _count(source)
+    sample = source.sample(clusters)
+
+    def start_with(anchors: Mapping[int, float]) -> Start:
+        return constraints.first_centers(source, sample, clusters, anchors)
+
+    start = asked = start_with(settings.anchors)
+    if not asked.given.any() and counted.centers.size:
+        start = start._replace(centers=counted.centers)
+    plain = _solve(source, sample, clusters, start)
+    guided = asked.fixed.any() or settings.centers or settings.priors or settings.ranges
+    if not guided and (anchors := _missing_tissues(source, sample, plain)):
+        start = start_with(anchors)
+        plain = _solve(source, sample, clusters, start)
+    fitted = _with_neighbours(source, sample, Start(plain.centers, start.fixed)) or plain
+
+    model = Model(
+        settings.model_copy(update={"clusters": clusters}),
+        source.normalisation.shared(),
+        source.projection,
+        fitted.centers,
+        plain.centers,
+        _levels(source, sample, fitted),
+        given_order=np.arange(clusters),
+        own_gain=np.ones(len(source.normalisation.scale)),
+        norms=fitted.norms,
+    )
+    model, renumbered = _in_label_order(model, source, sample, asked.given)
+    warnings = [*fitted.warnings, *renumbered]
+    if fitted.stop == "max_iter":
+        warnings.append(f"the fit did not converge with max_iter = {settings.max_iter}")
+    record = Record(
+        fitted.objectives, fitted.stop, counted.count_scores, fitted.shift, tuple(warnings)
+    )
+    return with_own_gain(model, source), record
+
+
+def _count(source: Source) -> tuple[int, Fit]:
+    """The number of clusters, and the scores and any centres that choosing it gave."""
+    settings, nothing = source.settings, Fit(np.empty((0, 0)))
+    drawn = source.sample().drawn if settings.seeds else []
+    least, listed = constraints.clusters_described(settings, drawn)
+    if settings.clusters != "auto":
+        return settings.clusters, nothing
+    # Strokes of two kinds on a photograph name all the things that the user wants.
+    if listed or (settings.superpixels and len(drawn) > 1):
+        return least, nothing
+    if scores := source.count_scores():
+        return max(min(scores, key=scores.__getitem__), least), replace(
+            nothing, count_scores=scores
+        )
+    counted = _solve(source, replace(source.counting_sample(), priors=None, seeds=None), "auto")
+    return max(len(counted.centers), least), counted
+
+
+def _solve(source: Source, sample: Sample, clusters: int | str, start: Start | None = None) -> Fit:
+    m, options = source.settings.m, solver_options(source.settings)
+    centers = start.centers if start and start.given.any() else None
+    fixed = start.fixed if start and start.fixed.any() else None
+
+    def fit_on(units: Sample, binned: bool) -> Fit:
+        prior = None if isinstance(clusters, str) else membership_prior(units, np.arange(clusters))
+        samples = units.for_solver(m, prior)
+        samples = as_histogram(samples) if binned else samples
+        return fitting.fit(samples, clusters, options, start=centers, fixed=fixed)
+
+    try:
+        return fit_on(sample, binned=True)
+    except TooFewValuesError:  # A rare value can escape the sample, or share a bin.
+        parts = source.whole(2 if isinstance(clusters, str) else clusters)
+        return fit_on(Sample.joined([part.inside() for part in parts]), binned=False)
+
+
+def _missing_tissues(source: Source, sample: Sample, fitted: Fit) -> dict[int, float]:
+    if not source.settings.plain_intensity or fitted.centers.shape[1] > 1:
+        return {}
+    to_input = source.normalisation.to_input
+    values = to_input(subsample(sample.values[0], 30_000))
+    return TISSUES[source.settings.tissues].missing(to_input(fitted.centers[:, 0]), values)
+
+
+def _with_neighbours(source: Source, sample: Sample, start: Start) -> Fit | None:
+    """Fit again, if the method's neighbour terms depend on the plain centres."""
+    settings, clusters = source.settings, len(start.centers)
+    if METHODS[settings.method].problem is None:
+        smoothed = source.sample(clusters, start.centers)
+        return None if smoothed is sample else _solve(source, smoothed, clusters, start)
+    order = np.arange(clusters)
+    parts = [
+        neighbour_problem(part, membership_prior(part, order), start.centers, settings)
+        for part in source.whole(clusters)
+    ]
+    return converge(
+        JointProblem(parts),
+        start.centers,
+        tolerance=settings.tol * sample.for_solver(settings.m).spread,
+        max_iter=settings.max_iter,
+        fixed=start.fixed,
+    )
+
+
+def _levels(source: Source, sample: Sample, fitted: Fit) -> NDArray[np.float64]:
+    """Each cluster's normalised intensity: its centre, or else the mean of its members."""
+    settings = source.settings
+    if settings.intensity_centers:
+        return fitted.centers / np.diag(source.projection.matrix)
+    prior = membership_prior(sample, np.arange(len(fitted.centers)))
+    samples = sample.for_solver(settings.m, prior)
+    memberships = fitting.memberships(samples, fitted, solver_options(settings))
+    # The soft part decides only for a cluster that is no unit's strongest.
+    members = (memberships == memberships.max(axis=0)) + 1e-9 * memberships.astype(float)
+    weights = members * samples.amounts + 1e-300
+    return np.einsum("kn,cn->kc", weights, sample.values) / weights.sum(axis=1, keepdims=True)
+
+
+def _in_label_order(
+    model: Model, source: Source, sample: Sample, named: NDArray[np.bool_]
+) -> tuple[Model, list[str]]:
+    """Sort the clusters. Also say where a number that the user gave is not its label."""
+    seeded = constraints.seed_labels(sample.drawn, len(named))
+    kept = [label - 1 for label in seeded.values()]
+    order = label_order(model.levels, colour=source.colour, kept=kept)
+    model = model.reordered(order)
+    if sample.priors is None:
+        model = replace(model, given_order=np.arange(len(order)))
+    notes = [
+        f"the seeds drawn as {number} have label {label}, since there are {len(order)} clusters"
+        for number, label in seeded.items()
+        if number != label
+    ]
+    if source.settings.tissues == "none" or source.settings.priors or source.settings.ranges:
+        notes += [
+            f"the cluster given as {k + 1} has label {place + 1}, since labels ascend"
+            for place, k in enumerate(order)
+            if k != place and named[k]
+        ]
+    return model, notes

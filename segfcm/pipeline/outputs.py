@@ -1,0 +1,99 @@
+"""The maps that a run makes on request: one row of `OUTPUTS` each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segfcm.config import Settings
+from segfcm.errors import SettingsError
+from segfcm.image import Image
+from segfcm.partition import Partition, Table
+from segfcm.pipeline.auxiliary import AuxiliaryInputs
+from segfcm.pipeline.preprocessed import PreprocessedImage
+
+
+class Run(NamedTuple):
+    """What a map can be computed from."""
+
+    image: Image
+    settings: Settings
+    auxiliary: AuxiliaryInputs
+    preprocessed: PreprocessedImage
+    partition: Partition
+    """With the maps of the earlier rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """A map on the input's grid, and what comes with it."""
+
+    array: NDArray[Any]
+    tables: dict[str, Table] = field(default_factory=dict)
+    measures: dict[str, float] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+
+class Output(NamedTuple):
+    compute: Callable[[Run], Product]
+    kind: Any
+    """How `io.write_map` stores it."""
+    pointwise: bool = False
+    """It depends on a voxel's own memberships alone, so it can be made in blocks."""
+
+
+def _bias_field(run: Run) -> Product:
+    image = run.preprocessed
+    assert image.field is not None
+    return Product(image.like_input(image.field * image.grid.mask))
+
+
+def _corrected(run: Run) -> Product:
+    image = run.preprocessed
+    raw = np.stack([image.crop(each) for each in run.auxiliary.all_channels(run.image)], dtype="f4")
+    zero = image.normalisation.offset.astype(np.float32)[:, None, None, None]
+    corrected = raw if image.field is None else (raw - zero) / image.field + zero
+    return Product(image.like_input(np.where(image.grid.mask, corrected, 0)))
+
+
+def _regions(run: Run) -> Product:
+    from segfcm.refine.regions import region_map
+
+    return Product(region_map(run.partition.labels, run.settings))
+
+
+OUTPUTS = {
+    "bias_field": Output(_bias_field, "scalar"),
+    "corrected": Output(_corrected, "scalar"),
+    "uncertainty": Output(lambda run: Product(run.partition.uncertainty()), "scalar", True),
+    "regions": Output(_regions, "regions"),
+}
+"""By the map's name. It is asked for in `maps`, or by a setting of that name."""
+
+
+def wanted_outputs(settings: Settings) -> dict[str, Output]:
+    """The rows that the settings ask for."""
+    if "bias-field" in settings.maps and settings.illumination == "none":
+        raise SettingsError("there is no bias field to write; add --illumination bias-field")
+    return {
+        name: output
+        for name, output in OUTPUTS.items()
+        if name.replace("_", "-") in settings.maps or getattr(settings, name, None)
+    }
+
+
+def with_outputs(run: Run) -> Partition:
+    """The run's partition with each map that the settings ask for."""
+    partition = run.partition
+    for name, output in wanted_outputs(run.settings).items():
+        product = output.compute(run._replace(partition=partition))
+        partition = replace(
+            partition,
+            maps=partition.maps | {name: product.array},
+            tables=partition.tables | product.tables,
+            measures=partition.measures | product.measures,
+            warnings=partition.warnings + product.warnings,
+        )
+    return partition
