@@ -95,7 +95,9 @@ class Result(Partition):
         overwrite = job.settings.overwrite if overwrite is None else overwrite
         identity = identity_of(job.input_record)
         with limit_threads(job.settings.threads), staged(folder, identity, overwrite) as scratch:
-            self._write_files(scratch)
+            io.write_map(scratch, "labels", self.labels, job.image, kind="labels")
+            io.write_map(scratch, "memberships", self.memberships, job.image, kind="memberships")
+            write_further_files(self, scratch)
             write_record(scratch, folder, job, self, self.clusters)
         return folder
 
@@ -134,19 +136,19 @@ class Result(Partition):
     def _repr_html_(self) -> str:
         return view.notebook_html(self)
 
-    def _write_files(self, folder: Path) -> None:
-        image = self.image
-        io.write_map(folder, "labels", self.labels, image, kind="labels")
-        io.write_map(folder, "memberships", self.memberships, image, kind="memberships")
-        for name, array in self.maps.items():
-            kind: Any = OUTPUTS[name].kind if name in OUTPUTS else "scalar"
-            io.write_map(folder, name, array, image, kind=kind)
-        for name, table in self.tables.items():
-            from segfcm.objects import table_csv
 
-            (folder / f"{name}.csv").write_text(table_csv(table), "utf-8-sig", newline="")
-        if self.settings.format == "dicom-seg":
-            io.write_seg(folder, self.labels, image, [each.name for each in self.clusters])
-        view.write_overlay(folder / "overlay.png", self)
-        if self.settings.report:
-            view.write_report(folder / "report.html", self)
+def write_further_files(result: Result, folder: Path) -> None:
+    """Write all but the labels, the memberships and result.json."""
+    image = result.image
+    for name, array in result.maps.items():
+        kind: Any = OUTPUTS[name].kind if name in OUTPUTS else "scalar"
+        io.write_map(folder, name, array, image, kind=kind)
+    for name, table in result.tables.items():
+        from segfcm.objects import table_csv
+
+        (folder / f"{name}.csv").write_text(table_csv(table), "utf-8-sig", newline="")
+    if result.settings.format == "dicom-seg":
+        io.write_seg(folder, result.labels, image, [each.name for each in result.clusters])
+    view.write_overlay(folder / "overlay.png", result)
+    if result.settings.report:
+        view.write_report(folder / "report.html", result)
