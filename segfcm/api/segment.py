@@ -3,20 +3,21 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from segfcm import io
 from segfcm.api.auxiliary import split_arrays
 from segfcm.api.job import Job, plan
 from segfcm.api.result import Result
 from segfcm.config import request
+from segfcm.config.keywords import Keywords
 from segfcm.errors import InputError, SettingsError
 from segfcm.kernels import without_cupy
 from segfcm.parallel import limit_threads
 from segfcm.pipeline.run import partition
 
 
-def segment(image: Any, *, channel_axis: Any = io.UNSET, **settings: Any) -> Result:
+def segment(image: Any, *, channel_axis: Any = io.UNSET, **settings: Unpack[Keywords]) -> Result:
     """Segment an image by fuzzy c-means into labels and soft memberships.
 
     Parameters
@@ -52,7 +53,7 @@ def segment(image: Any, *, channel_axis: Any = io.UNSET, **settings: Any) -> Res
     >>> segment(np.array([[1, 2, 9], [2, 8, 9]]), clusters=2).labels.tolist()
     [[1, 1, 2], [1, 2, 2]]
     """
-    keywords = dict(settings)
+    keywords: dict[str, Any] = dict(settings)
     if (on_host := without_cupy(image)) is not image:
         image, keywords = on_host, {"device": "cuda", **keywords}
     plain, arrays = split_arrays(keywords)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from segfcm.blockwise.overview import Overview
 from segfcm.blockwise.sampling import stand_in
 from segfcm.config import Request, Settings, request
 from segfcm.config.idle import idle_settings
+from segfcm.config.keywords import Keywords
 from segfcm.config.settings import MASK_WORDS
 from segfcm.image import Source
 from segfcm.io.folder import check_replaceable, staged
@@ -50,7 +51,11 @@ class BlockwiseResult:
 
 
 def segment_blockwise(
-    volume: Any, output: str | os.PathLike[str], *, channel_axis: Any = io.UNSET, **settings: Any
+    volume: Any,
+    output: str | os.PathLike[str],
+    *,
+    channel_axis: Any = io.UNSET,
+    **settings: Unpack[Keywords],
 ) -> BlockwiseResult:
     """Segment a volume of any size into OME-Zarr, block by block.
 

@@ -2,15 +2,16 @@
 
 import argparse
 import re
-from collections.abc import Collection, Iterator
-from typing import Any, Literal, NoReturn, get_args, get_origin
+from collections.abc import Collection
+from typing import Any, NoReturn
 
-from segfcm.config import PRESETS, Request, Settings, request
-from segfcm.config.group import Group
+from segfcm.config import Request, Settings, request
+from segfcm.config.describe import Described, described_groups
 from segfcm.config.resolve import unknown
 from segfcm.errors import SettingsError
 
 _REPEATABLE = ("channel", "priors")
+_MOST_USED = "preset clusters mask channel maps lesions objects seeds report format"
 
 
 class Parser(argparse.ArgumentParser):
@@ -34,23 +35,16 @@ class Parser(argparse.ArgumentParser):
 
     def add_settings(self, only: Collection[str] | None = None) -> None:
         """Add a flag for each setting, or for `only` those."""
-        for group in reversed(Settings.__bases__):
-            assert issubclass(group, Group)
-            section = self.add_argument_group(group.__doc__)
-            for name, field in group.model_fields.items():
-                if only is not None and name not in only:
-                    continue
-                options: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
-                words = list(PRESETS if name == "preset" else _words(field.annotation))
-                if field.annotation is not bool:
-                    options = {
-                        "action": "append" if name in _REPEATABLE else "store",
-                        "metavar": "X",
-                    }
-                text = field.description or ""
-                if len(words) > 1:
-                    text += f" [{', '.join(words)}]"
-                section.add_argument(f"--{name.replace('_', '-')}", help=text, **options)
+        groups = described_groups()
+        left = {each.name: each for group in groups.values() for each in group}
+        titles = {title: [each.name for each in group] for title, group in groups.items()}
+        for title, names in {"Most used": _MOST_USED.split(), **titles}.items():
+            section = self.add_argument_group(title)
+            for name in names:
+                if name in left and (only is None or name in only):
+                    section.add_argument(left[name].flag, **_flag_options(left.pop(name)))
+        if only is None:
+            self.epilog = "The defaults are those of the scan preset. Other presets change some."
 
 
 def requested(flags: argparse.Namespace) -> Request:
@@ -60,9 +54,14 @@ def requested(flags: argparse.Namespace) -> Request:
     )
 
 
-def _words(annotation: Any) -> Iterator[str]:
-    for part in get_args(annotation):
-        if get_origin(annotation) is Literal:
-            yield part
-        elif get_origin(annotation) is not dict:
-            yield from _words(part)
+def _flag_options(setting: Described) -> dict[str, Any]:
+    text = setting.text
+    if setting.choices:
+        text += f" [{', '.join(setting.choices)}]"
+    if setting.default:
+        text += f" Default: {setting.default}."
+    options = {"help": text.replace("%", "%%")}
+    if setting.value_name is None:
+        return options | {"action": argparse.BooleanOptionalAction}
+    action = "append" if setting.name in _REPEATABLE else "store"
+    return options | {"action": action, "metavar": setting.value_name}

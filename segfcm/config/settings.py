@@ -23,7 +23,10 @@ else:
 class InputSettings(Group):
     """Input"""
 
-    preset: str = Field("scan", description="A preset, a TOML pipeline or a result.json.")
+    preset: str = Field(
+        "scan",
+        description="A preset, a TOML pipeline or a result.json. By default the image decides.",
+    )
     series: int | str | None = Field(None, description="Which series, if the input has several.")
     volume: int | None = Field(None, ge=0, description="Which volume of a 4-D input, from 0.")
     spacing: Items[PositiveFloat] | None = Field(
@@ -48,7 +51,7 @@ class PreprocessSettings(Group):
     """Preprocessing"""
 
     window: Interval | None = Field(
-        None, description="LOW:HIGH. Values past it are clipped and move no centre."
+        None, description="Values past this range are clipped and move no centre."
     )
     outliers: Word[Literal["lone", "all", "none"]] = Field(
         "lone", description="Which far values are clipped: single voxels, all or none."
