@@ -53,12 +53,25 @@ class Scores:
 def score(
     labels: ArrayLike, truth: ArrayLike, *, spacing: tuple[float, ...] | None = None
 ) -> Scores:
-    """Compare two integer maps of one shape, whatever their numbering.
+    """Compare two label maps, whatever their numbering.
 
-    Labels and classes are paired as in `match_labels`. Where 0 pairs with 0, it is background
-    and is left out of `classes`; any other 0 is a region like the rest. The three partition
-    measures count every pixel.
+    Labels and classes are paired as in `match_labels`. Where 0 pairs with 0, it is background and
+    is left out of `classes`; any other 0 is a region like the rest. The three partition measures
+    count every pixel.
 
+    Parameters
+    ----------
+    labels : array_like of int
+    truth : array_like of int, shaped like `labels`
+    spacing : tuple of float, optional
+        The size of a voxel along each axis, which gives distances their unit.
+
+    Returns
+    -------
+    scores : Scores
+
+    Examples
+    --------
     >>> score([[2, 2, 1, 1]], [[0, 0, 255, 255]]).mean_dice
     1.0
     """
@@ -79,45 +92,187 @@ def score(
 
 
 def match_labels(labels: ArrayLike, truth: ArrayLike) -> dict[int, int | None]:
-    """Give each class of `truth` its own label, or None, so that the summed Dice is largest."""
+    """Give each class of the truth its own label, so that the summed Dice is largest.
+
+    Parameters
+    ----------
+    labels : array_like of int
+    truth : array_like of int, shaped like `labels`
+
+    Returns
+    -------
+    matches : dict
+        The label of each class, or None where no free label overlaps it.
+
+    Examples
+    --------
+    >>> match_labels([2, 2, 1], [1, 1, 5])
+    {1: 2, 5: 1}
+    """
     return _overlap(*_label_maps(labels, truth)).matches()
 
 
 def rand_index(labels: ArrayLike, truth: ArrayLike) -> float:
-    """The share of pixel pairs that both maps join or both separate."""
+    """The share of pixel pairs that both maps join or both separate.
+
+    Parameters
+    ----------
+    labels : array_like of int
+    truth : array_like of int, shaped like `labels`
+
+    Returns
+    -------
+    index : float
+        From 0 to 1.
+
+    References
+    ----------
+    .. [1] Rand (1971). Objective criteria for the evaluation of clustering methods. JASA 66(336).
+
+    Examples
+    --------
+    >>> rand_index([1, 1, 2, 2], [1, 1, 1, 2])
+    0.5
+    """
     return _overlap(*_label_maps(labels, truth)).rand_index()
 
 
 def covering(labels: ArrayLike, truth: ArrayLike) -> float:
-    """The best Jaccard index of each truth class with any label, averaged by class size."""
+    """The best Jaccard index of each truth class with any label, averaged by class size.
+
+    Parameters
+    ----------
+    labels : array_like of int
+    truth : array_like of int, shaped like `labels`
+
+    Returns
+    -------
+    covering : float
+        From 0 to 1.
+
+    References
+    ----------
+    .. [1] Arbeláez et al. (2011). Contour detection and hierarchical image segmentation. IEEE TPAMI
+       33(5).
+
+    Examples
+    --------
+    >>> covering([1, 1, 1, 1], [1, 1, 2, 2])
+    0.5
+    """
     return _overlap(*_label_maps(labels, truth)).covering()
 
 
 def variation_of_information(labels: ArrayLike, truth: ArrayLike) -> float:
-    """H(labels | truth) + H(truth | labels) in bits; 0 for the same partition."""
+    """H(labels | truth) + H(truth | labels).
+
+    Parameters
+    ----------
+    labels : array_like of int
+    truth : array_like of int, shaped like `labels`
+
+    Returns
+    -------
+    bits : float
+        0 for the same partition.
+
+    References
+    ----------
+    .. [1] Meilă (2007). Comparing clusterings: an information based distance. Journal of
+       Multivariate Analysis 98(5).
+
+    Examples
+    --------
+    >>> variation_of_information([1, 1, 1, 1], [1, 1, 2, 2])
+    1.0
+    """
     return _overlap(*_label_maps(labels, truth)).variation()
 
 
 def dice(found: ArrayLike, truth: ArrayLike) -> float:
-    """Twice the overlap of two masks over their summed size; 1 if both are empty."""
+    """Twice the overlap of two masks over their summed size.
+
+    Parameters
+    ----------
+    found : array_like of bool
+    truth : array_like of bool, shaped like `found`
+
+    Returns
+    -------
+    dice : float
+        From 0 to 1; 1 if both are empty.
+
+    Examples
+    --------
+    >>> dice([1, 0, 0, 0], [1, 1, 1, 1])
+    0.4
+    """
     both, ours, theirs = _sizes(found, truth)
     return _share(2 * both, ours + theirs)
 
 
 def jaccard(found: ArrayLike, truth: ArrayLike) -> float:
-    """The overlap of two masks over their union; 1 if both are empty."""
+    """The overlap of two masks over their union.
+
+    Parameters
+    ----------
+    found : array_like of bool
+    truth : array_like of bool, shaped like `found`
+
+    Returns
+    -------
+    jaccard : float
+        From 0 to 1; 1 if both are empty.
+
+    Examples
+    --------
+    >>> jaccard([1, 0, 0, 0], [1, 1, 1, 1])
+    0.25
+    """
     both, ours, theirs = _sizes(found, truth)
     return _share(both, ours + theirs - both)
 
 
 def precision(found: ArrayLike, truth: ArrayLike) -> float:
-    """The share of the mask `found` that lies in `truth`; 1 if it is empty."""
+    """The share of the mask `found` that lies in `truth`.
+
+    Parameters
+    ----------
+    found : array_like of bool
+    truth : array_like of bool, shaped like `found`
+
+    Returns
+    -------
+    precision : float
+        From 0 to 1; 1 if `found` is empty.
+
+    Examples
+    --------
+    >>> precision([1, 0, 0, 0], [1, 1, 1, 1])
+    1.0
+    """
     both, ours, _ = _sizes(found, truth)
     return _share(both, ours)
 
 
 def recall(found: ArrayLike, truth: ArrayLike) -> float:
-    """The share of the mask `truth` that lies in `found`; 1 if it is empty."""
+    """The share of the mask `truth` that lies in `found`.
+
+    Parameters
+    ----------
+    found : array_like of bool
+    truth : array_like of bool, shaped like `found`
+
+    Returns
+    -------
+    recall : float
+        From 0 to 1; 1 if `truth` is empty.
+
+    Examples
+    --------
+    >>> recall([1, 0, 0, 0], [1, 1, 1, 1])
+    0.25
+    """
     return precision(truth, found)
 
 
@@ -126,7 +281,22 @@ def hausdorff95(
 ) -> float:
     """The larger of the two directed 95th percentiles of distance between the masks' surfaces.
 
-    It is 0 if both masks are empty and infinite if one is.
+    Parameters
+    ----------
+    found : array_like of bool
+    truth : array_like of bool, shaped like `found`
+    spacing : sequence of float, optional
+        The size of a voxel along each axis. By default 1.
+
+    Returns
+    -------
+    distance : float
+        In the units of `spacing`; 0 if both masks are empty, and infinite if one is.
+
+    Examples
+    --------
+    >>> hausdorff95([1, 0, 0], [0, 0, 1], spacing=(1.5,))
+    3.0
     """
     ours, theirs = map(_surface, _masks(found, truth))
     steps = np.ones(ours.ndim) if spacing is None else np.asarray(spacing, float)

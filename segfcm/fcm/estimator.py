@@ -81,6 +81,10 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     outlier_scores_ : shape (n_samples,)
         With robust=True; see `outlier_score`.
 
+    References
+    ----------
+    .. [1] Bezdek (1981). Pattern Recognition with Fuzzy Objective Function Algorithms.
+
     Examples
     --------
     >>> FuzzyCMeans(2).fit([[0, 0], [0, 1], [9, 9], [9, 8]]).labels_.tolist()
@@ -116,15 +120,40 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         self.device, self.threads = device, threads
 
     def fit(self, X: Table, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Cluster the rows of `X`. A row of weight 2 counts as two rows."""
+        """Cluster the rows of a table.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+        y : None
+            Ignored.
+        sample_weight : array_like of shape (n_samples,), optional
+            A row of weight 2 counts as two rows.
+
+        Returns
+        -------
+        self : FuzzyCMeans
+        """
         table = self._checked(X, reset=True)
         return self._fit(table, checked_weights(sample_weight, table.shape[0]), None)
 
     def partial_fit(self, X: Table, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Add a batch of a stream, in bounded memory. `labels_` are the batch's.
+        """Go on with one batch of a stream, in bounded memory.
 
         Each call fits the batch together with a weighted sample of all earlier rows, so the order
-        of the stream does not matter. Clusters keep their numbers.
+        of the stream does not matter. Clusters keep their numbers, and `labels_` are the batch's.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+        y : None
+            Ignored.
+        sample_weight : array_like of shape (n_samples,), optional
+            A row of weight 2 counts as two rows.
+
+        Returns
+        -------
+        self : FuzzyCMeans
         """
         first = not hasattr(self, "cluster_centers_")
         table = self._checked(X, reset=first)
@@ -142,22 +171,64 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         return self
 
     def predict(self, X: Table) -> NDArray[np.int32]:
-        """The cluster of greatest membership, shape (n_samples,)."""
+        """Give each row the cluster of its greatest membership.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        labels : int32 array of shape (n_samples,)
+        """
         with limit_threads(self.threads):
             return search.labelled(self._samples(X), self._fitted)[0]
 
     def predict_proba(self, X: Table) -> Floats:
-        """Memberships, shape (n_samples, n_clusters_). Each row sums to 1."""
+        """Compute the memberships of each row.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        memberships : float32 array of shape (n_samples, n_clusters_)
+            Each row sums to 1.
+        """
         with limit_threads(self.threads):
             return to_host(fitting.memberships(self._samples(X), self._fitted, self._options)).T
 
     def transform(self, X: Table) -> NDArray[np.float64]:
-        """Distances to the centres, shape (n_samples, n_clusters_); 1 - cosine for that metric."""
+        """Compute the distance from each row to each centre.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        distances : ndarray of shape (n_samples, n_clusters_)
+            1 - cosine for that metric.
+        """
         squared = self._distances(X).T.astype(float)
         return squared / 2 if self.metric == "cosine" else np.sqrt(squared) * self._scaling.scale
 
     def score(self, X: Table, y: None = None, sample_weight: ArrayLike | None = None) -> float:
-        """The negated objective on `X`, so that more is better."""
+        """Compute the negated objective on a table, so that more is better.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+        y : None
+            Ignored.
+        sample_weight : array_like of shape (n_samples,), optional
+            A row of weight 2 counts as two rows.
+
+        Returns
+        -------
+        score : float
+        """
         with limit_threads(self.threads):
             samples = self._samples(X)
             samples, unit = _weighted(samples, checked_weights(sample_weight, len(samples)))
@@ -165,7 +236,17 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     @available_if(lambda self: self.robust)
     def outlier_score(self, X: Table) -> Floats:
-        """The distance to the nearest cluster in units of its reach. Outliers score above 1."""
+        """Compute each row's distance to the nearest cluster, in units of that cluster's reach.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        scores : float32 array of shape (n_samples,)
+            Above 1 for outliers.
+        """
         distances = self._distances(X)
         assert self._fitted.reach is not None
         return robust.outlier_scores(distances, self._fitted.reach)

@@ -1,7 +1,4 @@
-"""Validity indices: how well a partition fits the rows of a table.
-
-`X` is (n, features), dense or sparse. `memberships` is (n, clusters), as `predict_proba` gives it.
-"""
+"""Validity indices: how well a partition fits the rows of a table."""
 
 from typing import Any
 
@@ -16,19 +13,83 @@ from segfcm.fcm.table import Table, as_table, squared_distances
 
 
 def partition_coefficient(memberships: ArrayLike) -> float:
-    """The mean of `sum u^2`: from 1 / clusters to 1, and more is crisper. It favours 2 clusters."""
+    """The mean over rows of the summed squared memberships. It favours 2 clusters.
+
+    Parameters
+    ----------
+    memberships : array_like of shape (n_samples, n_clusters)
+        As `predict_proba` gives them.
+
+    Returns
+    -------
+    index : float
+        From 1 / n_clusters to 1; more is crisper.
+
+    References
+    ----------
+    .. [1] Bezdek (1981). Pattern Recognition with Fuzzy Objective Function Algorithms.
+
+    Examples
+    --------
+    >>> partition_coefficient([[1, 0], [0.5, 0.5]])
+    0.75
+    """
     u = _memberships(memberships)
     return float(np.square(u).sum(dtype=float) / len(u))
 
 
 def partition_entropy(memberships: ArrayLike) -> float:
-    """The mean of `-sum u ln u`: from 0 to ln(clusters), and less is crisper."""
+    """The mean over rows of the entropy of the memberships. It favours 2 clusters.
+
+    Parameters
+    ----------
+    memberships : array_like of shape (n_samples, n_clusters)
+        As `predict_proba` gives them.
+
+    Returns
+    -------
+    nats : float
+        From 0 to ln(n_clusters); less is crisper.
+
+    References
+    ----------
+    .. [1] Bezdek (1981). Pattern Recognition with Fuzzy Objective Function Algorithms.
+
+    Examples
+    --------
+    >>> round(partition_entropy([[0.5, 0.5]]), 3)
+    0.693
+    """
     u = _memberships(memberships)
     return float(entr(u).sum(dtype=float) / len(u))
 
 
 def xie_beni(X: Table, memberships: ArrayLike, centers: ArrayLike, m: float = 2) -> float:
-    """The mean objective over the least squared gap between centres. Less is better."""
+    """The mean objective over the least squared distance between two centres.
+
+    Parameters
+    ----------
+    X : array_like or sparse matrix of shape (n_samples, n_features)
+    memberships : array_like of shape (n_samples, n_clusters)
+        As `predict_proba` gives them.
+    centers : array_like of shape (n_clusters, n_features)
+    m : float
+        The fuzziness of the fit.
+
+    Returns
+    -------
+    index : float
+        Less is better. Infinite if two centres coincide.
+
+    References
+    ----------
+    .. [1] Xie and Beni (1991). A validity measure for fuzzy clustering. IEEE TPAMI 13(8).
+
+    Examples
+    --------
+    >>> round(xie_beni([[-1], [11]], [[1, 0], [0, 1]], [[0], [10]]), 3)
+    0.01
+    """
     table, u, points = as_table(X), _memberships(memberships), np.asarray(centers, float)
     if len(u) != table.shape[0] or points.shape != (u.shape[1], table.shape[1]) or len(points) < 2:
         raise InputError(
@@ -40,7 +101,27 @@ def xie_beni(X: Table, memberships: ArrayLike, centers: ArrayLike, m: float = 2)
 
 
 def davies_bouldin(X: Table, labels: ArrayLike) -> float:
-    """The mean over clusters of the worst ratio of two radii to their gap. Less is better."""
+    """The mean over clusters of the worst ratio of two radii to the distance between the two.
+
+    Parameters
+    ----------
+    X : array_like or sparse matrix of shape (n_samples, n_features)
+    labels : array_like of shape (n_samples,)
+
+    Returns
+    -------
+    index : float
+        Less is better.
+
+    References
+    ----------
+    .. [1] Davies and Bouldin (1979). A cluster separation measure. IEEE TPAMI 1(2).
+
+    Examples
+    --------
+    >>> round(davies_bouldin([[0], [2], [10], [12]], [0, 0, 1, 1]), 3)
+    0.2
+    """
     table = as_table(X)
     codes = _codes(labels, table)
     rows, sizes = np.arange(len(codes)), np.bincount(codes)
@@ -60,7 +141,34 @@ def silhouette(
     sample_size: int = 2000,
     random_state: int = 0,
 ) -> float:
-    """The mean silhouette, from -1 to 1, of at most `sample_size` rows. More is better."""
+    """The mean silhouette of a sample of the rows.
+
+    Parameters
+    ----------
+    X : array_like or sparse matrix of shape (n_samples, n_features)
+    labels : array_like of shape (n_samples,)
+    metric : str
+        Any metric of scikit-learn's `pairwise_distances`.
+    sample_size : int
+        The most rows that are compared.
+    random_state : int
+        The seed that draws them.
+
+    Returns
+    -------
+    index : float
+        From -1 to 1; more is better.
+
+    References
+    ----------
+    .. [1] Rousseeuw (1987). Silhouettes: a graphical aid to the interpretation and validation of
+       cluster analysis. Journal of Computational and Applied Mathematics 20.
+
+    Examples
+    --------
+    >>> round(silhouette([[0], [2], [10], [12]], [0, 0, 1, 1]), 1)
+    0.8
+    """
     from sklearn.metrics import silhouette_score
 
     table = as_table(X)

@@ -24,11 +24,24 @@ _TO_XYZ = (_TO_XYZ / _TO_XYZ.sum(axis=1, keepdims=True)).astype(f32)
 def rgb_features(
     image: ArrayLike, *, mask: ArrayLike | None = None, channel_axis: int = -1
 ) -> Floats:
-    """Red, green and blue from 0 to 1, in the shape of `image`; 0 outside `mask`.
+    """Scale red, green and blue to run from 0 to 1.
 
-    `image` is ([z,] y, x) with three channels along `channel_axis`. White is the first of 1, 255,
-    4095 and 65535 that no value exceeds.
+    Parameters
+    ----------
+    image : array_like of shape ([z,] y, x) with three channels
+        sRGB. White is the first of 1, 255, 4095 and 65535 that no value exceeds.
+    mask : array_like of bool, optional
+        The voxels to use, in the shape of the grid. NaN and infinite voxels are never used.
+    channel_axis : int
+        The axis that holds red, green and blue.
 
+    Returns
+    -------
+    features : float32 array shaped like `image`
+        0 outside `mask`.
+
+    Examples
+    --------
     >>> rgb_features(np.array([[[255, 0, 255]]], np.uint8)).tolist()
     [[[1.0, 0.0, 1.0]]]
     """
@@ -38,10 +51,28 @@ def rgb_features(
 def hsv_features(
     image: ArrayLike, *, mask: ArrayLike | None = None, channel_axis: int = -1
 ) -> Floats:
-    """Saturation times the cosine and the sine of hue, then 0.4 times value.
+    """Convert colours to hue, saturation and value, with the hue as a direction.
 
-    Reds on either side of hue 0 stay close, and shading counts little. Shapes are as in
-    `rgb_features`.
+    Reds on either side of hue 0 stay close, and shading counts little.
+
+    Parameters
+    ----------
+    image : array_like of shape ([z,] y, x) with three channels
+        sRGB. White is the first of 1, 255, 4095 and 65535 that no value exceeds.
+    mask : array_like of bool, optional
+        The voxels to use, in the shape of the grid. NaN and infinite voxels are never used.
+    channel_axis : int
+        The axis that holds red, green and blue.
+
+    Returns
+    -------
+    features : float32 array shaped like `image`
+        Saturation times the cosine and the sine of hue, then 0.4 times value; 0 outside `mask`.
+
+    Examples
+    --------
+    >>> hsv_features([[[255, 0, 0]]]).astype(float).round(2).tolist()
+    [[[1.0, 0.0, 0.4]]]
     """
     return _of_array(hsv_block, image, mask, channel_axis)
 
@@ -49,7 +80,27 @@ def hsv_features(
 def lab_features(
     image: ArrayLike, *, mask: ArrayLike | None = None, channel_axis: int = -1
 ) -> Floats:
-    """CIELAB under D65, with lightness from 0 to 100. Shapes are as in `rgb_features`."""
+    """Convert colours to CIELAB under the illuminant D65.
+
+    Parameters
+    ----------
+    image : array_like of shape ([z,] y, x) with three channels
+        sRGB. White is the first of 1, 255, 4095 and 65535 that no value exceeds.
+    mask : array_like of bool, optional
+        The voxels to use, in the shape of the grid. NaN and infinite voxels are never used.
+    channel_axis : int
+        The axis that holds red, green and blue.
+
+    Returns
+    -------
+    features : float32 array shaped like `image`
+        Lightness from 0 to 100, then a and b; 0 outside `mask`.
+
+    Examples
+    --------
+    >>> lab_features([[[255, 0, 0]]]).round().tolist()
+    [[[53.0, 80.0, 67.0]]]
+    """
     return _of_array(lab_block, image, mask, channel_axis)
 
 

@@ -35,10 +35,35 @@ def deep_features(
     mask: ArrayLike | None = None,
     channel_axis: int | None = None,
 ) -> Floats:
-    """32 DINOv2 features at each pixel: shape (32, [z,] y, x), and 0 outside `mask`.
+    """Compute DINOv2 features at each pixel. This needs the `deep` extra.
 
-    `image` is grey, or sRGB along `channel_axis`; a volume is read slice by slice. `model` is a
-    name on the Hugging Face hub, or a folder. Features of different images can be compared.
+    Features of different images can be compared.
+
+    Parameters
+    ----------
+    image : array_like of shape ([z,] y, x)
+        Grey, or sRGB along `channel_axis`. A volume is read slice by slice.
+    model : str
+        A name on the Hugging Face hub, or a folder.
+    mask : array_like of bool, optional
+        The voxels to use, in the shape of the grid. NaN and infinite voxels are never used.
+    channel_axis : int, optional
+        The axis that holds the channels. By default there is none.
+
+    Returns
+    -------
+    features : float32 array of shape (32, [z,] y, x)
+        0 outside `mask`.
+
+    References
+    ----------
+    .. [1] Oquab et al. (2023). DINOv2: Learning robust visual features without supervision.
+       arXiv:2304.07193.
+
+    Examples
+    --------
+    >>> deep_features(np.eye(64)).shape  # doctest: +SKIP
+    (32, 64, 64)
     """
     stack, grid = as_stack(image, mask, None, channel_axis)
     if len(stack) == 3:

@@ -23,12 +23,37 @@ def filter_bank_features(
     spacing: Sequence[float] | None = None,
     channel_axis: int | None = None,
 ) -> Floats:
-    """Log energies of first and second derivatives, (features, [z,] y, x); 0 outside `mask`.
+    """Measure texture by the log energies of first and second Gaussian derivatives.
 
-    Features run through channel, 3 scales, direction and order. A plane has 4 directions and a
-    volume 9, so a channel gives 24 or 54 features. `scale` is the finest detail (one voxel) and
-    `window` the sigma of the local mean (4 details; 2 in a volume), in the units of `spacing`.
+    Parameters
+    ----------
+    image : array_like of shape ([z,] y, x)
+        With one more axis if it has channels.
+    window : float, optional
+        The sigma of the local mean, in the units of `spacing`. By default 4 times `scale`, or 2
+        times in a volume.
+    scale : float, optional
+        The finest detail that counts, in the units of `spacing`. By default one voxel.
+    mask : array_like of bool, optional
+        The voxels to use, in the shape of the grid. NaN and infinite voxels are never used.
+    spacing : sequence of float, optional
+        The size of a voxel along each axis. By default 1.
+    channel_axis : int, optional
+        The axis that holds the channels. By default there is none.
 
+    Returns
+    -------
+    features : float32 array of shape (features, [z,] y, x)
+        Ordered by channel, 3 scales, direction and order of the derivative; 0 outside `mask`. A
+        plane has 4 directions and a volume 9, so a channel gives 24 or 54 features.
+
+    References
+    ----------
+    .. [1] Randen and Husøy (1999). Filtering for texture classification: a comparative study. IEEE
+       TPAMI 21(4).
+
+    Examples
+    --------
     >>> filter_bank_features(np.eye(32)).shape
     (24, 32, 32)
     """

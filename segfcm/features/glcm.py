@@ -35,15 +35,45 @@ def glcm_features(
     spacing: Sequence[float] | None = None,
     channel_axis: int | None = None,
 ) -> Floats:
-    """The `GLCM_PROPERTIES` around each voxel, (features, [z,] y, x); 0 outside `mask`.
+    """Measure texture by the grey-level co-occurrence matrix around each voxel.
 
-    Values between `limits` (by default each channel's extremes) fall into `levels` equal bins.
-    The matrix is symmetric and counts the pairs, `distance` voxels apart, that lie wholly inside
-    the mask and within `radius` voxels of the centre. Both count along the finest axis.
+    The matrix is symmetric, and counts the pairs that lie wholly inside the mask and the window. A
+    window with no pair counts as flat.
 
-    A channel gives five features, averaged over 4 directions in a plane or 13 in a volume. With
-    `directional` it gives five for each direction. A window with no pair counts as flat.
+    Parameters
+    ----------
+    image : array_like of shape ([z,] y, x)
+        With one more axis if it has channels.
+    radius : int
+        The reach of the window, in voxels along the finest axis.
+    levels : int
+        The number of equal bins of intensity, from 2 to 256.
+    distance : int
+        How far apart the voxels of a pair lie, in voxels along the finest axis.
+    limits : (float, float), optional
+        The range that is binned. By default each channel's extremes.
+    directional : bool
+        Give five features for each direction, 4 in a plane and 13 in a volume, instead of their
+        mean.
+    mask : array_like of bool, optional
+        The voxels to use, in the shape of the grid. NaN and infinite voxels are never used.
+    spacing : sequence of float, optional
+        The size of a voxel along each axis. By default 1.
+    channel_axis : int, optional
+        The axis that holds the channels. By default there is none.
 
+    Returns
+    -------
+    features : float32 array of shape (features, [z,] y, x)
+        The five `GLCM_PROPERTIES` of each channel; 0 outside `mask`.
+
+    References
+    ----------
+    .. [1] Haralick, Shanmugam and Dinstein (1973). Textural features for image classification. IEEE
+       Transactions on Systems, Man, and Cybernetics 3(6).
+
+    Examples
+    --------
     >>> stripes = np.tile([0, 1], (8, 4))
     >>> glcm_features(stripes, levels=2, directional=True)[0::5, 4, 4].tolist()  # Contrast.
     [1.0, 1.0, 0.0, 1.0]

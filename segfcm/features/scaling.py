@@ -29,11 +29,37 @@ def whiten_features(
     mask: ArrayLike | None = None,
     spacing: Sequence[float] | None = None,
 ) -> Floats:
-    """Map `features`, (features, [z,] y, x), onto the axes that best tell regions apart.
+    """Map features onto the axes that best tell regions apart.
 
-    Differences between voxels `window` apart (one voxel, in the units of `spacing`) become
-    uncorrelated and equally large. The result keeps the first `components` principal components,
-    has a total variance of 1, and is 0 outside `mask`.
+    Differences between voxels that lie `window` apart become uncorrelated and equally large.
+
+    Parameters
+    ----------
+    features : array_like of shape (features, [z,] y, x)
+    components : int, optional
+        How many principal components to keep. By default all.
+    window : float, optional
+        In the units of `spacing`. By default one voxel.
+    mask : array_like of bool, optional
+        The voxels to use, in the shape of the grid. NaN and infinite voxels are never used.
+    spacing : sequence of float, optional
+        The size of a voxel along each axis. By default 1.
+
+    Returns
+    -------
+    whitened : float32 array of shape (components, [z,] y, x)
+        Of total variance 1, and 0 outside `mask`.
+
+    References
+    ----------
+    .. [1] Green et al. (1988). A transformation for ordering multispectral data in terms of image
+       quality with implications for noise removal. IEEE Transactions on Geoscience and Remote
+       Sensing 26(1).
+
+    Examples
+    --------
+    >>> whiten_features(np.random.default_rng(0).random((5, 32, 32)), 2).shape
+    (2, 32, 32)
     """
     stack, grid = as_stack(features, mask, spacing, 0)
     mean, total, local = covariances(stack, grid, window or grid.finest)
@@ -42,7 +68,25 @@ def whiten_features(
 
 
 def pca_features(features: ArrayLike, components: int, *, mask: ArrayLike | None = None) -> Floats:
-    """The first principal components of `features`, (features, [z,] y, x); 0 outside `mask`."""
+    """Reduce features to their first principal components.
+
+    Parameters
+    ----------
+    features : array_like of shape (features, [z,] y, x)
+    components : int
+    mask : array_like of bool, optional
+        The voxels to use, in the shape of the grid. NaN and infinite voxels are never used.
+
+    Returns
+    -------
+    reduced : float32 array of shape (components, [z,] y, x)
+        0 outside `mask`.
+
+    Examples
+    --------
+    >>> pca_features([[[0, 6]], [[0, 8]]], 1).round().tolist()
+    [[[-5.0, 5.0]]]
+    """
     stack, grid = as_stack(features, mask, None, 0)
     mean, total, _ = covariances(stack, grid)
     matrix = principal(np.eye(len(stack)), total, components)

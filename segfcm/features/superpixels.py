@@ -29,10 +29,31 @@ def superpixel_labels(
     mask: ArrayLike | None = None,
     channel_axis: int | None = None,
 ) -> Labels:
-    """About `count` compact groups of like pixels, by SLIC: numbered from 1, and 0 outside `mask`.
+    """Divide a 2-D image into compact groups of like pixels, by SLIC.
 
-    `image` is (y, x), with any channels along `channel_axis`; three are read as sRGB.
+    Parameters
+    ----------
+    image : array_like of shape (y, x)
+        With one more axis if it has channels. Three channels are read as sRGB.
+    count : int
+        About how many superpixels to make.
+    mask : array_like of bool, optional
+        The voxels to use, in the shape of the grid. NaN and infinite voxels are never used.
+    channel_axis : int, optional
+        The axis that holds the channels. By default there is none.
 
+    Returns
+    -------
+    labels : int32 array of shape (y, x)
+        Numbered from 1, and 0 outside `mask`.
+
+    References
+    ----------
+    .. [1] Achanta et al. (2012). SLIC superpixels compared to state-of-the-art superpixel methods.
+       IEEE TPAMI 34(11).
+
+    Examples
+    --------
     >>> superpixel_labels(np.repeat([[0] * 9 + [255] * 11], 10, axis=0), 2)[0, 7:11].tolist()
     [1, 1, 2, 2]
     """

@@ -22,12 +22,37 @@ def wavelet_features(
     spacing: Sequence[float] | None = None,
     channel_axis: int | None = None,
 ) -> Floats:
-    """Log energies of Haar detail bands, (features, [z,] y, x); 0 outside `mask`.
+    """Measure texture by the log energies of undecimated Haar wavelet bands.
 
-    Features run through channel, 3 levels from fine to coarse, and band. A plane has 3 bands
-    (detail along x, y and both) and a volume 7. `scale` is the finest detail (one voxel) and
-    `window` the sigma of the local mean (4 details; 2 in a volume), in the units of `spacing`.
+    Parameters
+    ----------
+    image : array_like of shape ([z,] y, x)
+        With one more axis if it has channels.
+    window : float, optional
+        The sigma of the local mean, in the units of `spacing`. By default 4 times `scale`, or 2
+        times in a volume.
+    scale : float, optional
+        The finest detail that counts, in the units of `spacing`. By default one voxel.
+    mask : array_like of bool, optional
+        The voxels to use, in the shape of the grid. NaN and infinite voxels are never used.
+    spacing : sequence of float, optional
+        The size of a voxel along each axis. By default 1.
+    channel_axis : int, optional
+        The axis that holds the channels. By default there is none.
 
+    Returns
+    -------
+    features : float32 array of shape (features, [z,] y, x)
+        Ordered by channel, 3 levels from fine to coarse, and band; 0 outside `mask`. A plane has 3
+        bands (detail along x, y and both) and a volume 7.
+
+    References
+    ----------
+    .. [1] Unser (1995). Texture classification and segmentation using wavelet frames. IEEE
+       Transactions on Image Processing 4(11).
+
+    Examples
+    --------
     >>> wavelet_features(np.eye(32)).shape
     (9, 32, 32)
     """

@@ -20,8 +20,14 @@ from segfcm.fuzzy.relations import Row, similarity_rows
 
 @dataclass(frozen=True, eq=False)
 class FuzzyEquivalence:
-    """A fuzzy equivalence relation on `size` samples.
+    """A fuzzy equivalence relation on `size` samples. Build one by `of_table` or `of_relation`.
 
+    References
+    ----------
+    .. [1] Zadeh (1971). Similarity relations and fuzzy orderings. Information Sciences 3(2).
+
+    Examples
+    --------
     >>> FuzzyEquivalence.of_table([[1, 0], [9, 1], [0, 1]]).cut(0.9).tolist()
     [0, 0, 1]
     """
@@ -34,13 +40,34 @@ class FuzzyEquivalence:
 
     @classmethod
     def of_table(cls, X: Table, measure: str = "cosine") -> Self:
-        """From the "cosine", "max-min" or "correlation" similarity of rows, dense or sparse."""
+        """Build the equivalence of the rows of a table.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+        measure : {"cosine", "max-min", "correlation"}
+            As in `similarity`.
+
+        Returns
+        -------
+        equivalence : FuzzyEquivalence
+        """
         table = as_table(X)
         return cls._grown(table.shape[0], similarity_rows(table, measure))
 
     @classmethod
     def of_relation(cls, relation: Table) -> Self:
-        """From an (n, n) similarity matrix, or a sparse graph whose missing links are 0."""
+        """Build the equivalence from given similarities.
+
+        Parameters
+        ----------
+        relation : array_like or sparse matrix of shape (n_samples, n_samples)
+            Values from 0 to 1. Links that a sparse matrix lacks are 0.
+
+        Returns
+        -------
+        equivalence : FuzzyEquivalence
+        """
         matrix = as_table(relation)
         size = matrix.shape[0]
         if matrix.shape != (size, size) or matrix.min() < 0 or matrix.max() > 1 + 1e-6:
@@ -71,7 +98,18 @@ class FuzzyEquivalence:
         return cls(size, links[order].astype(np.intp), strengths[order])
 
     def cut(self, level: float) -> NDArray[np.int32]:
-        """The lambda-cut: labels, from 0, that join samples whose closure is `level` or more."""
+        """Make the lambda-cut, which joins the samples whose closure reaches a level.
+
+        Parameters
+        ----------
+        level : float
+            From 0 to 1.
+
+        Returns
+        -------
+        labels : int32 array of shape (size,)
+            Numbered from 0.
+        """
         if not 0 <= level <= 1:
             raise SettingsError(f"level cannot be {level!r}: it should be from 0 to 1")
         if level == 0:
@@ -81,7 +119,17 @@ class FuzzyEquivalence:
         return csgraph.connected_components(graph, directed=False)[1]
 
     def level_for(self, clusters: int) -> float:
-        """The highest level whose cut has at most `clusters` clusters. Ties can make it fewer."""
+        """Find the highest level whose cut has at most so many clusters.
+
+        Parameters
+        ----------
+        clusters : int
+            Tied links can make the cut have fewer.
+
+        Returns
+        -------
+        level : float
+        """
         if clusters < 1:
             raise SettingsError(f"clusters cannot be {clusters!r}: it should be 1 or more")
         joins = self.size - clusters
@@ -92,9 +140,20 @@ class FuzzyEquivalence:
     def best_level(
         self, X: Table, index: str = "silhouette", *, max_clusters: int = 20, **options: Any
     ) -> float:
-        """The level whose cut of the rows of `X` has the best "silhouette" or "davies-bouldin".
+        """Find the level whose cut has the best validity index.
 
-        `options` go to that index, as in `metric="cosine"` for the silhouette.
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+        index : {"silhouette", "davies-bouldin"}
+        max_clusters : int
+            The most clusters that are tried.
+        **options : dict
+            For the index, such as `metric="cosine"` for the silhouette.
+
+        Returns
+        -------
+        level : float
         """
         indices: dict[str, Any] = {
             "silhouette": (validity.silhouette, -1),
@@ -114,7 +173,12 @@ class FuzzyEquivalence:
         return min(scores, key=scores.__getitem__)
 
     def closure(self) -> NDArray[np.float64]:
-        """The max-min transitive closure itself, shape (size, size)."""
+        """Compute the max-min transitive closure itself.
+
+        Returns
+        -------
+        closure : ndarray of shape (size, size)
+        """
         matrix, group = np.eye(self.size), np.arange(self.size)
         for (a, b), strength in zip(self.links, self.strengths, strict=True):
             left, right = np.flatnonzero(group == group[a]), np.flatnonzero(group == group[b])

@@ -17,7 +17,25 @@ MEASURES = ("cosine", "max-min", "correlation")
 
 
 def similarity(X: Table, measure: str = "cosine") -> NDArray[np.float64]:
-    """The (n, n) similarity matrix of the rows of `X`, dense or sparse; see `similarity_rows`."""
+    """The fuzzy similarity of every two rows of a table.
+
+    Parameters
+    ----------
+    X : array_like or sparse matrix of shape (n_samples, n_features)
+    measure : {"cosine", "max-min", "correlation"}
+        "max-min" is `sum min / sum max`. The others run from -1 to 1 where values can be negative,
+        and are then mapped to `(1 + s) / 2`, which keeps their order.
+
+    Returns
+    -------
+    similarity : ndarray of shape (n_samples, n_samples)
+        From 0 for unrelated to 1 for alike.
+
+    Examples
+    --------
+    >>> similarity([[1, 0], [1, 1]], "max-min").tolist()
+    [[1.0, 0.5], [0.5, 1.0]]
+    """
     table = as_table(X)
     row, count = similarity_rows(table, measure), table.shape[0]
     matrix = np.fromiter(map(row, range(count)), (float, count), count)
@@ -26,11 +44,7 @@ def similarity(X: Table, measure: str = "cosine") -> NDArray[np.float64]:
 
 
 def similarity_rows(table: Table, measure: str) -> Row:
-    """A function that gives one row of the similarity matrix at a time.
-
-    "max-min" is `sum min / sum max`. "cosine" and "correlation" run from -1 to 1 where values can
-    be negative, and are then mapped to `(1 + s) / 2`, which keeps their order.
-    """
+    """A function that gives one row of `similarity` at a time, so that the matrix is not stored."""
     if measure not in MEASURES:
         raise SettingsError(f"measure cannot be {measure!r}: it should be {' or '.join(MEASURES)}")
     signed = table.min() < 0

@@ -23,10 +23,27 @@ _FAR = 3.0
 
 
 def union(*maps: ArrayLike, rule: Rule = "standard") -> Map:
-    """Membership of any of the maps: their maximum, a + b - ab, or their sum up to 1.
+    """Membership of any of the maps.
 
     The clusters of one result share out each voxel, so "bounded" is the rule that merges them.
 
+    Parameters
+    ----------
+    *maps : array_like with values from 0 to 1
+        All of one shape.
+    rule : {"standard", "algebraic", "bounded"}
+        Their maximum, a + b - ab, or their sum up to 1.
+
+    Returns
+    -------
+    membership : float array in the shape of the maps
+
+    References
+    ----------
+    .. [1] Zadeh (1965). Fuzzy sets. Information and Control 8(3).
+
+    Examples
+    --------
     >>> union([0.25, 1.0], [0.5, 0.0], rule="bounded").tolist()
     [0.75, 1.0]
     """
@@ -34,12 +51,46 @@ def union(*maps: ArrayLike, rule: Rule = "standard") -> Map:
 
 
 def intersection(*maps: ArrayLike, rule: Rule = "standard") -> Map:
-    """Membership of all of the maps: their minimum, their product, or a + b - 1 down to 0."""
+    """Membership of all of the maps.
+
+    Parameters
+    ----------
+    *maps : array_like with values from 0 to 1
+        All of one shape.
+    rule : {"standard", "algebraic", "bounded"}
+        Their minimum, their product, or a + b - 1 down to 0.
+
+    Returns
+    -------
+    membership : float array in the shape of the maps
+
+    Examples
+    --------
+    >>> intersection([0.25, 1.0], [0.5, 0.0]).tolist()
+    [0.25, 0.0]
+    """
     return reduce(_rule(rule)[1], _checked(maps))
 
 
 def complement(membership: ArrayLike, *, mask: ArrayLike | None = None) -> Map:
-    """One minus the membership; 0 outside `mask`, such as `result.labels > 0`."""
+    """One minus the membership.
+
+    Parameters
+    ----------
+    membership : array_like with values from 0 to 1
+    mask : array_like of bool, optional
+        For example `result.labels > 0`.
+
+    Returns
+    -------
+    complement : float array shaped like `membership`
+        0 outside `mask`.
+
+    Examples
+    --------
+    >>> complement([0.25, 0.0], mask=[True, False]).tolist()
+    [0.75, 0.0]
+    """
     if mask is None:
         return 1 - _checked((membership,))[0]
     values, inside = _checked((membership, np.asarray(mask, bool)))
@@ -47,7 +98,25 @@ def complement(membership: ArrayLike, *, mask: ArrayLike | None = None) -> Map:
 
 
 def alpha_cut(membership: ArrayLike, alpha: float, *, strict: bool = False) -> NDArray[np.bool_]:
-    """Where the membership is at least `alpha`, or above it if `strict`."""
+    """Where the membership reaches a level.
+
+    Parameters
+    ----------
+    membership : array_like with values from 0 to 1
+    alpha : float
+        The level, from 0 to 1.
+    strict : bool
+        Leave out memberships that equal `alpha`.
+
+    Returns
+    -------
+    cut : bool array shaped like `membership`
+
+    Examples
+    --------
+    >>> alpha_cut([0.25, 0.5], 0.5).tolist()
+    [False, True]
+    """
     if not 0 <= alpha <= 1:
         raise InputError(f"alpha cannot be {alpha}; give a level from 0 to 1")
     (values,) = _checked((membership,))
@@ -57,13 +126,29 @@ def alpha_cut(membership: ArrayLike, alpha: float, *, strict: bool = False) -> N
 def misfit(
     image: ArrayLike, memberships: ArrayLike, *, channel_axis: int | None = None
 ) -> NDArray[np.float32]:
-    """How badly each voxel's value fits every cluster, from 0 to 1; 0 outside the mask.
+    """How badly each voxel's value fits every cluster.
 
     Memberships sum to 1, so they place even a calcification in some cluster. This map is 0.5 where
     the value lies three spreads from the nearest cluster's median, in the channel that fits worst.
 
-    `image` has shape ([z,] y, x), with channels along `channel_axis`, and `memberships` has shape
-    (clusters, [z,] y, x). The map has the shape of the grid.
+    Parameters
+    ----------
+    image : array_like of shape ([z,] y, x)
+        With one more axis if it has channels.
+    memberships : array_like of shape (clusters, [z,] y, x)
+    channel_axis : int, optional
+        The axis that holds the channels. By default there is none.
+
+    Returns
+    -------
+    misfit : float32 array of shape ([z,] y, x)
+        From 0 to 1; 0 where all memberships are 0.
+
+    Examples
+    --------
+    >>> dark = np.array([[1, 1, 0, 0, 0]])
+    >>> misfit([[10, 10, 50, 50, 900]], [dark, 1 - dark]).round().tolist()
+    [[0.0, 0.0, 0.0, 0.0, 1.0]]
     """
     memberships = np.asarray(memberships)
     stack, grid = as_stack(image, memberships.any(axis=0), channel_axis=channel_axis)

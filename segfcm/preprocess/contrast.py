@@ -16,8 +16,22 @@ def stretch_contrast(
 ) -> NDArray[np.float32]:
     """Map each channel's 0.1th to 99.9th percentile onto 0 to 1, and clip the rest.
 
-    `image` is 2-D or 3-D, with channels along `channel_axis`. The result is 0 outside `mask`.
+    Parameters
+    ----------
+    image : array_like of shape ([z,] y, x)
+        With one more axis if it has channels.
+    mask : array_like of bool, optional
+        The voxels to use, in the shape of the grid. NaN and infinite voxels are never used.
+    channel_axis : int, optional
+        The axis that holds the channels. By default there is none.
 
+    Returns
+    -------
+    stretched : float32 array shaped like `image`
+        0 outside `mask`.
+
+    Examples
+    --------
     >>> stretch_contrast([[10, 20], [30, 50]]).tolist()
     [[0.0, 0.25], [0.5, 1.0]]
     """

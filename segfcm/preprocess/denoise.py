@@ -26,9 +26,30 @@ def denoise_gaussian(
     spacing: Sequence[float] | None = None,
     channel_axis: int | None = None,
 ) -> Floats:
-    """Blur a 2-D or 3-D `image` by `sigma`, in the units of `spacing`; 0 outside `mask`.
+    """Denoise by a Gaussian mean of the voxels inside the mask.
 
-    By default `sigma` grows with the noise, from nothing to one voxel.
+    Parameters
+    ----------
+    image : array_like of shape ([z,] y, x)
+        With one more axis if it has channels.
+    sigma : float, optional
+        In the units of `spacing`. By default it grows with the noise, from 0 to one voxel.
+    mask : array_like of bool, optional
+        The voxels to use, in the shape of the grid. NaN and infinite voxels are never used.
+    spacing : sequence of float, optional
+        The size of a voxel along each axis. By default 1.
+    channel_axis : int, optional
+        The axis that holds the channels. By default there is none.
+
+    Returns
+    -------
+    denoised : float32 array shaped like `image`
+        0 outside `mask`.
+
+    Examples
+    --------
+    >>> round(float(denoise_gaussian(np.pad([[100]], 8), 1).max()))
+    16
     """
     stack, grid = as_stack(image, mask, spacing, channel_axis)
     if sigma is None:
@@ -43,8 +64,28 @@ def denoise_median(
     spacing: Sequence[float] | None = None,
     channel_axis: int | None = None,
 ) -> Floats:
-    """The median over 3 x 3 pixels or 3 x 3 x 3 voxels; 0 outside `mask`.
+    """Denoise by the median over 3 x 3 pixels or 3 x 3 x 3 voxels.
 
+    Thick slices are filtered one by one.
+
+    Parameters
+    ----------
+    image : array_like of shape ([z,] y, x)
+        With one more axis if it has channels.
+    mask : array_like of bool, optional
+        The voxels to use, in the shape of the grid. NaN and infinite voxels are never used.
+    spacing : sequence of float, optional
+        The size of a voxel along each axis. By default 1.
+    channel_axis : int, optional
+        The axis that holds the channels. By default there is none.
+
+    Returns
+    -------
+    denoised : float32 array shaped like `image`
+        0 outside `mask`.
+
+    Examples
+    --------
     >>> float(denoise_median([[1, 1, 1], [1, 9, 1], [1, 1, 1]]).max())
     1.0
     """
@@ -60,9 +101,37 @@ def denoise_nlm(
     spacing: Sequence[float] | None = None,
     channel_axis: int | None = None,
 ) -> Floats:
-    """Non-local means (Buades 2005) of a 2-D or 3-D `image`; 0 outside `mask`.
+    """Denoise by non-local means, which keeps edges and thin structures.
 
-    `noise` is the noise's standard deviation, measured by default. A clean image is left alone.
+    Thick slices are filtered one by one, and an image without noise is left alone.
+
+    Parameters
+    ----------
+    image : array_like of shape ([z,] y, x)
+        With one more axis if it has channels.
+    noise : float, optional
+        The noise's standard deviation, in the image's units. By default it is measured.
+    mask : array_like of bool, optional
+        The voxels to use, in the shape of the grid. NaN and infinite voxels are never used.
+    spacing : sequence of float, optional
+        The size of a voxel along each axis. By default 1.
+    channel_axis : int, optional
+        The axis that holds the channels. By default there is none.
+
+    Returns
+    -------
+    denoised : float32 array shaped like `image`
+        0 outside `mask`.
+
+    References
+    ----------
+    .. [1] Buades, Coll and Morel (2005). A non-local algorithm for image denoising. CVPR.
+
+    Examples
+    --------
+    >>> noisy = np.random.default_rng(0).normal(100, 5, (64, 64))
+    >>> bool(denoise_nlm(noisy).std() < 2)
+    True
     """
     stack, grid = as_stack(image, mask, spacing, channel_axis)
     levels, grain = measure_noise(stack, grid) if noise is None else (np.full(len(stack), noise), 1)

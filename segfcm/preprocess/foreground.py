@@ -23,13 +23,27 @@ _NARROW = 0.025  # Of the image's width: the radius of openings, like the trache
 def foreground_mask(
     array: NDArray[Any], *, spacing: Spacing | None = None, valid: Mask | None = None
 ) -> Mask:
-    """Everything but padding, NaN and the air or zeros around the subject.
+    """Find the subject: everything but padding, NaN and the air or zeros around it.
 
-    Dark parts that the subject encloses in any one plane stay in, as do lungs and sinuses.
-    An image whose border is not mostly empty comes back whole.
+    Dark parts that the subject encloses in any one plane stay in, as do lungs and sinuses. An image
+    whose border is not mostly empty comes back whole.
 
-    `array` is (y, x) or (z, y, x), `spacing` its voxel size in that order, and `valid` is False
-    on padding. Returns a boolean array of the same shape.
+    Parameters
+    ----------
+    array : ndarray of shape ([z,] y, x)
+    spacing : sequence of float, optional
+        The size of a voxel along each axis. By default 1.
+    valid : bool array shaped like `array`, optional
+        False on padding.
+
+    Returns
+    -------
+    mask : bool array shaped like `array`
+
+    Examples
+    --------
+    >>> int(foreground_mask(np.pad(np.full((20, 20), 100), 10)).sum())
+    400
     """
     spacing = spacing or (1.0,) * array.ndim
     strides = np.ones(array.ndim, int)

@@ -25,12 +25,37 @@ def correct_homomorphic(
     spacing: Sequence[float] | None = None,
     channel_axis: int | None = None,
 ) -> Floats:
-    """Even out the light on a 2-D or 3-D `image` whose 0 is black; the result is 0 outside `mask`.
+    """Even out the light on an image whose 0 is black.
 
-    Changes slower than `sigma`, in the units of `spacing`, count as light. By default it is an
-    eighth of the longest side. With `colour`, the default for three channels, all channels share
-    one factor, which keeps hue and saturation. The result is not clipped.
+    Parameters
+    ----------
+    image : array_like of shape ([z,] y, x)
+        With one more axis if it has channels.
+    sigma : float, optional
+        Slower changes count as light. In the units of `spacing`; by default an eighth of the
+        longest side.
+    colour : bool, optional
+        Divide all channels by one field, which keeps hue and saturation. The default for three
+        channels.
+    mask : array_like of bool, optional
+        The voxels to use, in the shape of the grid. NaN and infinite voxels are never used.
+    spacing : sequence of float, optional
+        The size of a voxel along each axis. By default 1.
+    channel_axis : int, optional
+        The axis that holds the channels. By default there is none.
 
+    Returns
+    -------
+    corrected : float32 array shaped like `image`
+        Not clipped, and 0 outside `mask`.
+
+    References
+    ----------
+    .. [1] Oppenheim, Schafer and Stockham (1968). Nonlinear filtering of multiplied and convolved
+       signals. Proceedings of the IEEE 56(8).
+
+    Examples
+    --------
     >>> ramp = np.tile(np.geomspace(50, 200, 64), (64, 1))
     >>> bool(abs(correct_homomorphic(ramp) / 100 - 1).max() < 0.02)
     True

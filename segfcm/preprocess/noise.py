@@ -21,10 +21,30 @@ _NORMAL_MAD = 0.6745
 def estimate_noise(
     image: ArrayLike, *, mask: ArrayLike | None = None, spacing: Sequence[float] | None = None
 ) -> float:
-    """Return the standard deviation of the noise in a one-channel 2-D or 3-D `image`.
+    """Estimate the noise of a one-channel image from the image itself.
 
     Edges and one-pixel lines do not count, so a clean drawing gives 0.
 
+    Parameters
+    ----------
+    image : array_like of shape ([z,] y, x)
+    mask : array_like of bool, optional
+        The voxels to use, in the shape of the grid. NaN and infinite voxels are never used.
+    spacing : sequence of float, optional
+        The size of a voxel along each axis. By default 1.
+
+    Returns
+    -------
+    sigma : float
+        The standard deviation, in the image's units.
+
+    References
+    ----------
+    .. [1] Donoho and Johnstone (1994). Ideal spatial adaptation by wavelet shrinkage. Biometrika
+       81(3).
+
+    Examples
+    --------
     >>> round(estimate_noise(np.random.default_rng(0).normal(100, 5, (200, 200))))
     5
     """

@@ -14,11 +14,29 @@ _ITERATIONS = 4
 def refine_mrf(
     memberships: ArrayLike, strength: float = 2.0, *, spacing: Sequence[float] | None = None
 ) -> NDArray[np.float32]:
-    """Pull `memberships`, (clusters, [z,] y, x), toward those of each voxel's face neighbours.
+    """Pull memberships toward those of each voxel's face neighbours.
 
-    This is the mean field of a Potts model. `strength` is the log-odds that unanimous neighbours
-    add to their cluster, so 0 changes nothing. Memberships that are exactly 0 stay 0.
+    This is the mean field of a Potts model. Memberships that are exactly 0 stay 0.
 
+    Parameters
+    ----------
+    memberships : array_like of shape (clusters, [z,] y, x)
+    strength : float
+        The log-odds that unanimous neighbours add to their cluster. 0 changes nothing.
+    spacing : sequence of float, optional
+        The size of a voxel along each axis. By default 1.
+
+    Returns
+    -------
+    refined : float32 array shaped like `memberships`
+
+    References
+    ----------
+    .. [1] Zhang (1992). The mean field theory in EM procedures for Markov random fields. IEEE
+       Transactions on Signal Processing 40(10).
+
+    Examples
+    --------
     >>> first = np.full((3, 3), 0.9); first[1, 1] = 0.4
     >>> bool(refine_mrf([first, 1 - first])[0, 1, 1] > 0.5)
     True

@@ -14,11 +14,24 @@ _LARGEST_SPECK = {2: 64, 3: 8}  # In a volume, a dozen voxels may be a lesion.
 def connected_regions(
     labels: ArrayLike, min_size: int = 1, *, mask: ArrayLike | None = None
 ) -> NDArray[np.uint32]:
-    """Number the connected parts of `labels`, ([z,] y, x), from the largest down.
+    """Number the connected regions of a label map, from the largest down.
 
-    Voxels connect across faces, edges and corners. Label 0 and all outside `mask` stay 0. A region
-    of fewer than `min_size` voxels joins the larger neighbour with which it shares most faces.
+    Voxels connect across faces, edges and corners.
 
+    Parameters
+    ----------
+    labels : array_like of int, of shape ([z,] y, x)
+    min_size : int
+        A region of fewer voxels joins the larger neighbour with which it shares most faces.
+    mask : array_like of bool, shaped like `labels`, optional
+
+    Returns
+    -------
+    regions : uint32 array shaped like `labels`
+        Label 0 and all outside `mask` stay 0.
+
+    Examples
+    --------
     >>> connected_regions([[1, 1, 1, 2, 2, 1]]).tolist()
     [[1, 1, 1, 2, 2, 3]]
     >>> connected_regions([[1, 1, 1, 2, 2, 1]], 2).tolist()
