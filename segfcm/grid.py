@@ -31,7 +31,7 @@ class Grid:
 
     @cached_property
     def nearness(self) -> NDArray[np.float64]:
-        """For each axis, the finest step over its own: 1 at most, and 0 for a single voxel."""
+        """The finest step divided by each axis's own; 0 for an axis of a single voxel."""
         return np.where(np.array(self.mask.shape) > 1, self.finest / np.array(self.steps), 0.0)
 
     @cached_property
@@ -54,7 +54,7 @@ class Grid:
         return index[flat[index]]
 
     def places(self, index: NDArray[np.intp]) -> tuple[NDArray[np.intp], ...]:
-        """The z, y and x of flat indices, several times sooner than `np.unravel_index`."""
+        """The z, y and x of flat indices, several times faster than `np.unravel_index`."""
         _, height, width = self.mask.shape
         row = index // width
         z = row // height
@@ -90,7 +90,10 @@ def as_stack(
     spacing: Sequence[float] | None = None,
     channel_axis: int | None = None,
 ) -> tuple[NDArray[np.float32], Grid]:
-    """Turn a public stage's arguments into float32 (channel, z, y, x), 0 outside, and its grid."""
+    """Check a public stage's arguments, and return the image and its grid.
+
+    The image becomes a float32 copy of shape (channel, z, y, x) that is 0 outside the mask.
+    """
     array = np.asarray(array)
     channels = array[None] if channel_axis is None else np.moveaxis(array, channel_axis, 0)
     shape = channels.shape[1:]

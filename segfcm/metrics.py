@@ -10,6 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
 
 from segfcm.errors import InputError
+from segfcm.ndimage.morphology import surface
 from segfcm.parallel import thread_count
 
 _MOST_PAIRS = 50_000_000  # The overlap table is dense: 400 MB at this size.
@@ -298,7 +299,7 @@ def hausdorff95(
     >>> hausdorff95([1, 0, 0], [0, 0, 1], spacing=(1.5,))
     3.0
     """
-    ours, theirs = map(_surface, _masks(found, truth))
+    ours, theirs = map(surface, _masks(found, truth))
     steps = np.ones(ours.ndim) if spacing is None else np.asarray(spacing, float)
     if steps.shape != (ours.ndim,) or not (np.isfinite(steps) & (steps > 0)).all():
         raise InputError(f"spacing is {spacing}; give {ours.ndim} positive lengths, one an axis")
@@ -401,14 +402,3 @@ def _sizes(found: ArrayLike, truth: ArrayLike) -> list[int]:
 
 def _share(part: int, whole: int) -> float:
     return part / whole if whole else 1.0
-
-
-def _surface(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """The pixels of `mask` with a face on another pixel or on the border of the image."""
-    interior = mask.copy()
-    for axis in np.flatnonzero(np.array(mask.shape) > 1):
-        source, target = np.moveaxis(mask, axis, 0), np.moveaxis(interior, axis, 0)
-        target[1:] &= source[:-1]
-        target[:-1] &= source[1:]
-        target[[0, -1]] = False
-    return mask & ~interior

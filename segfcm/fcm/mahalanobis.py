@@ -13,12 +13,12 @@ from segfcm.parallel import map_ranges
 Norms = NDArray[np.float64]
 """Shape (clusters, features, features): inverse covariances, scaled to determinant 1."""
 
-_RIDGE = 1e-3  # Of each feature's variance. It keeps a flat cluster from becoming a plane.
+_RIDGE = 1e-3  # This share of each feature's variance is added, so no covariance is singular.
 _ROW = BLOCK + 16  # Rows a power of two apart would compete for the same cache lines.
 
 
 class GustafsonKessel:
-    """A problem whose sweeps also renew `norms`."""
+    """A problem whose iterations also update `norms`, each cluster's distance."""
 
     def __init__(self, samples: Samples, norms: Norms) -> None:
         self.samples, self.norms, self._data = samples, norms, to_host(samples.data)

@@ -7,12 +7,12 @@ from segfcm.fcm.density import neighbourhoods, weighted_median
 from segfcm.fcm.samples import Samples
 from segfcm.ndimage.types import Floats
 
-_LONELY = 2.5**2  # Neighbours this much further than is usual make a sample suspect.
-_DEVIATIONS = 10  # Median absolute ones. For one Gaussian feature the reach is 4.6 sigma.
+_LONELY = 2.5**2  # A sample is suspect if its neighbours are 2.5 times as far as usual.
+_DEVIATIONS = 10  # Median absolute deviations in a reach: 4.6 sigma for one Gaussian feature.
 
 
 def without_loners(samples: Samples, rng: np.random.Generator) -> Samples:
-    """Lower the weight of samples in thin surroundings, before there are centres to judge by."""
+    """Lower the weight of isolated samples. It needs no centres, so it protects the seeding."""
     radii, floor = neighbourhoods(samples, rng)
     usual = _LONELY * max(weighted_median(radii, samples.shares), floor)
     return samples.weighted(samples.amounts * (usual / np.maximum(radii, usual, dtype=float)) ** 3)

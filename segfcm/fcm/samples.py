@@ -46,7 +46,7 @@ class Samples:
     prior: Array | None = None
     """Scales memberships before they are normalised: shape (clusters, n)."""
     mask: Array | None = None
-    """Boolean, shape (n,). Samples outside it are passed over."""
+    """Boolean, shape (n,). Samples outside it are skipped."""
     spherical: bool = False
     """Samples and centres have unit length, so the cost is twice the cosine distance."""
 
@@ -72,7 +72,7 @@ class Samples:
         )
 
     def iterate_costs(self, costs: Array, **outputs: Array) -> Iteration:
-        """A pass in which `costs`, (clusters, n), stand in for the distances. It moves nothing."""
+        """Like `iterate`, with `costs`, (clusters, n), as the distances. It gives no centres."""
         if self.penalty is not None:
             costs = beside(costs, to_host(costs) + to_host(self.penalty))
         nothing = backend(costs).zeros((0, len(self)))
@@ -91,7 +91,7 @@ class Samples:
         return backend(self.data)
 
     def admissible(self, centers: Centers) -> Centers:
-        """The nearest centres that the metric allows."""
+        """The centres scaled to unit length under the cosine metric; otherwise unchanged."""
         if not self.spherical:
             return centers
         return centers / (np.linalg.norm(centers, axis=1, keepdims=True) + 1e-300)

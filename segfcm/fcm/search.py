@@ -13,7 +13,8 @@ from segfcm.kernels import Array, to_host
 from segfcm.ndimage.types import Floats
 
 _ROUGH = 2e-2  # The tolerance at which starts are compared.
-_COINCIDENT, _APART, _DISTINCT = 0.98, 0.9, 0.8  # Cosines between two clusters' memberships.
+# Limits on the cosine between the memberships of two clusters.
+_COINCIDENT, _APART, _DISTINCT = 0.98, 0.9, 0.8
 _LOWER_M = (1.7, 1.5, 1.3, 1.2, 1.15, 1.1, 1.07, 1.05, 1.03, 1.02, 1.01, 1.005, 1.002, 1.001)
 
 
@@ -56,7 +57,7 @@ def assign(samples: Samples, fitted: Fit, **outputs: Array) -> tuple[NDArray[np.
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """Fits on a core set."""
+    """Trial fits on `few`, a small weighted core set that stands for all the samples."""
 
     few: Samples
     options: Options
@@ -64,14 +65,14 @@ class Search:
     fixed: NDArray[np.bool_] | None = None
 
     def improve(self, samples: Samples, fitted: Fit, tol: float) -> Fit:
-        """Go on from `fitted` on any `samples`, to within `tol` of the core set's spread."""
+        """Iterate from `fitted` on `samples`. `tol` is relative to the core set's spread."""
         # Near m = 1 a small shift of the centres is a large change of memberships.
         tolerance = tol * self.few.spread * min(4 * (samples.m - 1), 1)
         run = partial(
             converge, tolerance=tolerance, max_iter=self.options.max_iter, fixed=self.fixed
         )
         if fitted.norms is None:
-            # Under a prior the objective need not fall, so it cannot vouch for a leap.
+            # Under a prior the objective need not fall, so it cannot check an extrapolation.
             return run(samples, fitted.centers, extrapolate=samples.prior is None)
         from segfcm.fcm.mahalanobis import GustafsonKessel
 
@@ -108,7 +109,7 @@ class Search:
         return next(apart, runs[0])
 
     def memberships(self, fitted: Fit) -> Floats:
-        """With m at most 2, since a high m makes the memberships of any clusters alike."""
+        """The core set's memberships, with m at most 2: a high m makes all clusters look alike."""
         few = self.few if self.few.m <= 2 else replace(self.few, m=2.0)
         out = np.zeros((len(fitted.centers), len(few)), np.float32)
         assign(few, fitted, memberships=out)
@@ -143,7 +144,7 @@ class Search:
 
 
 def _lead_to(starts: Starts, centers: Centers) -> NDArray[np.bool_]:
-    """Which starts have a seed so near each of `centers` that they would only find them again."""
+    """Which starts would converge to `centers` again, since they have a seed close to each."""
     if len(centers) == 1 or starts.size * len(centers) > 1 << 20:
         return np.zeros(len(starts), bool)
     squared = np.square(starts[:, :, None] - centers).sum(axis=3)

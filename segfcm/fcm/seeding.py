@@ -1,7 +1,7 @@
 """Rules for the first centres.
 
-A rule returns `count` sets of centres, each with the NaN rows of `start` filled. It makes them
-side by side, since on few samples the number of array operations decides the time.
+A rule returns `count` sets of centres, each with the NaN rows of `start` filled. It makes all
+sets in the same array operations, since on few samples their number decides the time.
 """
 
 from collections.abc import Callable
@@ -112,7 +112,7 @@ def _place(
     if len(free) < len(start):
         gaps *= samples.distances(start[~missing]).min(axis=0)
     for placed, k in enumerate(free, len(start) - len(free)):
-        # The very first proposal is kept as it comes, so that the sets differ.
+        # The first centre is not chosen among trials, or all sets would start alike.
         index = propose(gaps)[:, : None if placed else 1]
         if not gaps[0, index[0, 0]] * samples.shares[index[0, 0]] > 0:
             raise TooFewValuesError(placed, len(start))

@@ -15,7 +15,8 @@ from segfcm.ndimage.types import Floats
 class SparseSamples(Samples):
     """`data` is a SciPy CSC array, (features, n): the transpose of a CSR table.
 
-    It is float64: it cannot be centred, and distances come from a difference of large products.
+    It is float64, because sparse data cannot be centred and distances are then small differences
+    of large products.
     """
 
     @cached_property
@@ -44,7 +45,7 @@ class SparseSamples(Samples):
     def distances(self, points: Centers) -> Floats:
         lengths = np.einsum("kf,kf->k", points, points)[:, None] + self._squares
         out = lengths - 2 * self.project(points)
-        # What is left of a sample's distance to its own copy is rounding.
+        # A distance this small is rounding error: the point is the sample itself.
         return np.where(out > 1e-13 * lengths, out, 0).astype(np.float32, order="C", copy=False)
 
     def project(self, axes: NDArray[np.float64]) -> NDArray[Any]:

@@ -11,9 +11,9 @@ from segfcm.fcm.samples import Samples
 def draw(
     odds: NDArray[Any], count: int, rng: np.random.Generator
 ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-    """Choose at most `count` items by their `odds`. Return them, and the odds that each stands for.
+    """Draw at most `count` items in proportion to `odds`, by stratified sampling.
 
-    The draws are evenly spaced, one in each stretch of equal odds, so they add little noise.
+    Returns their indices, and the total odds that each of them stands for.
     """
     if np.count_nonzero(odds) <= count:
         index = np.flatnonzero(odds)

@@ -31,7 +31,7 @@ class Scaling:
 
     @classmethod
     def of(cls, table: Table, *, centred: bool) -> Self:
-        """A scaling from a few rows. It only has to keep float32 exact enough."""
+        """Estimate a scaling from a few rows. A rough one keeps enough precision in float32."""
         offset = np.zeros(table.shape[1])
         if sparse.issparse(table):
             return cls(offset, _size(subsample(table.data, 4096), 0) or _size(table.data))
@@ -95,6 +95,7 @@ def squared_distances(table: Table, points: NDArray[np.float64]) -> NDArray[np.f
 
 
 def _size(values: NDArray[Any], otherwise: float = 1) -> float:
+    """The median magnitude of the finite values other than 0, or `otherwise` if there are none."""
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
     return float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]) if len(sizes) else otherwise
 
@@ -111,6 +112,7 @@ def _refusal(table: Table, row: int, column: int) -> InputError:
 def _transpose(
     rows: NDArray[np.float64], offset: NDArray[np.float64], gain: float, out: Floats, start: int
 ) -> bool:
+    """Write scaled `rows` to the columns of `out` from `start`. Return whether all are usable."""
     fine = True
     for first in range(0, len(rows), BLOCK):
         n, block = min(BLOCK, len(rows) - first), rows[first:]

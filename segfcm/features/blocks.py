@@ -45,7 +45,7 @@ def feature_block(name: str, stack: Floats, grid: Grid, colour: bool, settings: 
 def pooled_block(
     name: str, stack: Floats, sampling: TextureSampling, colour: bool, settings: Settings
 ) -> Floats:
-    """`feature_block` with one value a cell. The texture of a colour image is that of its luma."""
+    """`feature_block` on the pooling blocks. A colour image's texture is that of its luma."""
     textures: dict[str, Measure] = {
         "filter-bank": derivative_energies,
         "wavelet": wavelet_energies,
@@ -80,7 +80,7 @@ def fit_projection(
 ) -> Projection:
     """Weight, scale, whiten and reduce the blocks as the settings ask.
 
-    Whitening compares voxels `lag` apart. Each feature is judged after it is `prepared`.
+    Whitening compares voxels `lag` apart. Statistics are taken of `prepared(feature)`.
     """
     features = (prepared(feature) for block in blocks for feature in block)
     mean, total, local = scaling.covariances(features, grid, lag if settings.whiten else None)

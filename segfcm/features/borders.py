@@ -1,4 +1,4 @@
-"""Borders between textures: where they run, and whether they are worth drawing."""
+"""Borders between textures: where they run, and how many textures are worth telling apart."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,10 +21,10 @@ def redraw_borders(
     strength: float,
     prior: Floats | None = None,
 ) -> Floats:
-    """Undo the blur of a wide `window`: classify the unsmoothed `features`, (n, z, y, x), again.
+    """Sharpen the borders that a wide `window` blurred, from unsmoothed `features`, (n, z, y, x).
 
-    This is the mean field of a Potts model, started from `memberships`, in which all cells within
-    about `window` are neighbours. One cell says too little for face neighbours to settle it.
+    This is the mean field of a Potts model, started from `memberships`. All blocks within about
+    `window` are neighbours, since the features of a block and its face neighbours are too noisy.
     """
     evidence = _log_likelihood(memberships, features, grid)
     if prior is not None:
@@ -39,15 +39,19 @@ def redraw_borders(
 
 
 def description_length(labels: NDArray[np.intp], count: int, features: Floats, grid: Grid) -> float:
-    """Nats a cell to give `count` textures, the borders of the flat `labels`, then `features`."""
+    """The cost of describing the image by `count` textures, in nats per block. Less is better.
+
+    It sums a charge for each texture, one for the length of the borders in the flat `labels`, and
+    the entropy of `features` around the mean of their texture.
+    """
     own = labels[grid.sample]
-    pooled = _spread(own, features, grid)[1]
+    pooled = _means_and_covariance(own, features, grid)[1]
     cut = (labels[grid.shifted(grid.sample, FACES[:3])[0]] != own).mean(axis=1) @ grid.nearness
     layout = _NATS_PER_BORDER_FACE * cut + _NATS_PER_TEXTURE * count
     return float(layout + np.linalg.slogdet(pooled)[1] / 2)
 
 
-def _spread(
+def _means_and_covariance(
     labels: NDArray[np.intp], features: Floats, grid: Grid
 ) -> tuple[dict[int, NDArray[np.float64]], NDArray[np.float64]]:
     """The mean of each label that the grid's sample holds, and the covariance around those."""
@@ -59,9 +63,13 @@ def _spread(
 
 
 def _log_likelihood(memberships: Floats, features: Floats, grid: Grid) -> Floats:
-    """Under Student distributions of one shared shape, whose tails forgive a knot or a scratch."""
+    """The log likelihood of each block under each texture.
+
+    Textures are Student distributions with one shared covariance. Their heavy tails keep a local
+    flaw, such as a knot or a scratch, from changing the label.
+    """
     labels = memberships.reshape(len(memberships), -1)[:, grid.sample].argmax(axis=0)
-    means, pooled = _spread(labels, features, grid)
+    means, pooled = _means_and_covariance(labels, features, grid)
     matrix = np.linalg.inv(np.linalg.cholesky(pooled))
     whitened = matrix.astype(np.float32) @ features.reshape(len(features), -1)
     # A texture of a saved model may be absent from this image.
@@ -69,6 +77,6 @@ def _log_likelihood(memberships: Floats, features: Floats, grid: Grid) -> Floats
     for k, mean in means.items():
         apart = whitened - (matrix @ mean).astype(np.float32)[:, None]
         tail = np.log1p(np.einsum("fi,fi->i", apart, apart) / _DEGREES_OF_FREEDOM)
-        # Half the usual power, since the filters of neighbouring cells overlap.
+        # The likelihood counts half, since the filters of neighbouring blocks overlap.
         evidence[k] = -(_DEGREES_OF_FREEDOM + len(features)) / 4 * tail
     return evidence.reshape(memberships.shape)

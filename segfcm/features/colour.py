@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from segfcm.errors import InputError
-from segfcm.grid import as_stack, from_stack
+from segfcm.grid import Grid, as_stack, from_stack
 from segfcm.jit import kernel, scalar
 from segfcm.kernels.formulas import ONE, ZERO, f32, power
 from segfcm.ndimage.types import Floats
@@ -117,11 +117,22 @@ def lab_block(rgb: Floats) -> Floats:
 
 
 def unit_colours(stack: Floats) -> Floats:
-    """A public function's (3, z, y, x) colours, from 0 to 1."""
+    """Scale (3, z, y, x) colours of any usual bit depth to run from 0 to 1."""
     if len(stack) != 3:
         raise InputError(f"expected red, green and blue, got {len(stack)} channels")
     top = float(stack.max())
     return stack.clip(0) / f32(next((full for full in (1, 255, 4095, 65535) if top <= full), top))
+
+
+def unit_range(stack: Floats, grid: Grid) -> Floats:
+    """`unit_colours` for three channels. Any others are each stretched from 0 to 1 in the mask."""
+    if len(stack) == 3:
+        return unit_colours(stack)
+    if not grid.count:
+        return stack
+    inside = stack[:, grid.mask].reshape(len(stack), 1, 1, -1)
+    low, span = inside.min(axis=3, keepdims=True), np.ptp(inside, axis=3, keepdims=True)
+    return (stack - low) / np.where(span > 0, span, 1) * grid.mask
 
 
 def _of_array(

@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike, NDArray
 from segfcm.config import Settings
 from segfcm.config.regions import DEEP_MODEL
 from segfcm.errors import InputError, needs_extra
-from segfcm.features.colour import unit_colours
+from segfcm.features.colour import unit_range
+from segfcm.features.texture import like_image
 from segfcm.grid import Grid, as_stack
 from segfcm.ndimage.types import Floats
 from segfcm.parallel import thread_count
@@ -66,12 +67,8 @@ def deep_features(
     (32, 64, 64)
     """
     stack, grid = as_stack(image, mask, None, channel_axis)
-    if len(stack) == 3:
-        stack = unit_colours(stack)
-    elif grid.count:
-        stack = (stack - stack[:, grid.mask].min()) / (np.ptp(stack[:, grid.mask]) or 1)
-    block = _at_pixels(stack, grid, len(stack) == 3, model)
-    return block if np.ndim(image) == 3 + (channel_axis is not None) else block[:, 0]
+    block = _at_pixels(unit_range(stack, grid), grid, len(stack) == 3, model)
+    return like_image(block, image, channel_axis)
 
 
 def deep_block(stack: Floats, grid: Grid, colour: bool, settings: Settings) -> Floats:
@@ -100,7 +97,7 @@ def _at_pixels(stack: Floats, grid: Grid, colour: bool, model: str) -> Floats:
     out = np.empty((_FEATURES_PER_PIXEL, *grid.mask.shape), np.float32)
     for z, mask in enumerate(grid.mask):
         patches = patch_features(stack[:, z], mask, colour, model)
-        # Sums of tokens' entries keep distances roughly and, unlike PCA, suit every image.
+        # Summing groups of entries roughly keeps distances and, unlike PCA, needs no fit.
         groups = np.array_split(patches, _FEATURES_PER_PIXEL)
         out[:, z] = _resized(np.stack([group.sum(axis=0) for group in groups]), mask.shape)[0]
     out *= grid.mask

@@ -13,7 +13,8 @@ from segfcm.ndimage.types import Doubles, Floats, Labels
 _LIGHTNESS_BINS, _CHROMA_BINS, _KEPT_COLOURS = 5, 7, 48
 _DIRECTIONS, _STRENGTHS, _OCTAVES_PER_BIN = 4, 4, f32(1.8)
 _GRADIENT_WEIGHT = f32(1.5)
-_SMOOTH_EDGE, _FINE_EDGE, _TEXTURE = 1.2, 0.4, 0.7  # The powers of each in a border's contrast.
+# The weights of three log gradients in a border's contrast.
+_SMOOTH_EDGE, _FINE_EDGE, _TEXTURE = 1.2, 0.4, 0.7
 
 
 class RegionDescriptors(NamedTuple):
@@ -60,7 +61,11 @@ def describe_regions(tiles: Superpixels) -> RegionDescriptors:
 
 
 def _borders(labels: Labels, count: int) -> tuple[NDArray[np.intp], ...]:
-    """The pairs that touch; and for each two cells that face, their pair and their flat indices."""
+    """Find where superpixels touch.
+
+    Returns the pairs of superpixels, (borders, 2). Then, for each two pixels that face each other
+    across a border, the number of that border and their flat indices, (2, faces).
+    """
     width, flat = labels.shape[1], labels.reshape(-1)
     beside = np.flatnonzero(flat[1:] != flat[:-1])
     beside, below = beside[beside % width < width - 1], np.flatnonzero(labels[1:] != labels[:-1])
@@ -105,7 +110,7 @@ def _count(
                     colours[own, i + di, j + dj, k] += share * (ONE - w)
                     colours[own, i + di, j + dj, k + 1] += share * w
 
-            # The edge of the mask is no edge.
+            # A gradient across the mask's edge would be false, so it is taken as 0.
             up, down = max(y - 1, 0), min(y + 1, height - 1)
             left, right = max(x - 1, 0), min(x + 1, width - 1)
             if min(labels[up, x], labels[down, x], labels[y, left], labels[y, right]) < 0:

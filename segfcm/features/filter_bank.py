@@ -61,7 +61,7 @@ def filter_bank_features(
 
 
 def derivative_energies(volume: Floats, pooling: PoolingBlocks) -> Iterator[Floats]:
-    """See `Measure`."""
+    """Yield the log energy of each derivative of a (z, y, x) `volume` on the pooling blocks."""
     grid = pooling.fine
     for sigma in _SIGMAS:
         smooth = pooling.with_gaps(

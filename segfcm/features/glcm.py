@@ -1,4 +1,4 @@
-"""Grey-level co-occurrence (Haralick 1973) in a window that slides, so no matrix is rebuilt."""
+"""Grey-level co-occurrence (Haralick 1973) in a sliding window that updates one matrix."""
 
 from collections.abc import Iterator, Sequence
 
@@ -20,7 +20,7 @@ MOST_LEVELS = 256
 
 _OF_A_FLAT_WINDOW = np.array([0, 1, 1, 0, 1], np.float32)[:, None]
 _DISTANCES = (1, 2)
-_UNIT = 2.0**28  # In fixed point, a pair that leaves takes away exactly what it added.
+_UNIT = 2.0**28  # Sums are in fixed point, so that sliding accumulates no rounding error.
 
 
 def glcm_features(
@@ -104,7 +104,10 @@ def glcm_features(
 
 
 def cooccurrence(volume: Floats, pooling: PoolingBlocks, levels: int) -> Iterator[Floats]:
-    """See `Measure`. Skewed properties are transformed so that all textures vary about as much."""
+    """Yield the co-occurrence properties of a (z, y, x) `volume` on the pooling blocks.
+
+    Skewed properties are transformed, so that they vary about equally within every texture.
+    """
     grey = _quantised(volume, pooling.fine, levels, 0, 1)
     for distance in _DISTANCES:
         for step in directions(pooling.fine, distance):
@@ -125,38 +128,39 @@ def _quantised(volume: Floats, grid: Grid, levels: int, low: float, high: float)
 def _add_properties(
     grey: Levels, levels: int, step: Index, radius: int, pooling: PoolingBlocks, sums: Floats
 ) -> Floats:
-    """Add the properties of each cell and `radius` around it to `sums`, (5, *pooling.shape).
+    """Add the properties of each block and `radius` around it to `sums`, (5, *pooling.shape).
 
     Return the share of each window's pairs that lie inside the mask.
     """
     reach = voxels_in(pooling.fine, radius * pooling.fine.finest) * textured_axes(pooling.fine)
-    # Where the first voxel of a pair may lie, from the cell's corner.
+    # Where the first voxel of a pair may lie, from the block's corner.
     first, last = np.maximum(-step, 0) - reach, pooling.size + reach - np.maximum(step, 0)
     extent, width = np.minimum(last - first, grey.shape), grey.shape[2]
     most = int(extent.prod())
-    rises, logs = _rises(most), np.log(2 * np.arange(most + 1).clip(1))
+    increments, logs = _increments(most), np.log(2 * np.arange(most + 1).clip(1))
     empty = np.append(np.eye(levels, dtype=np.uint32), np.uint32(2)) * np.uint32(most + 1)
     # The pairs of a row of windows are numbered from the first one that lies inside the image.
     corners = np.arange(pooling.shape[2] + 1) * pooling.size[2] - max(-step[2], 0)
     spans = (corners[:, None] + [first[2], last[2]]).clip(0, max(width - abs(step[2]), 0))
-    spans[-1] = spans[-2, 1]  # One step past the last cell, the window is empty again.
+    spans[-1] = spans[-2, 1]  # One step past the last block, the window is empty again.
     windows = (step, first, last, pooling.size, spans.astype(np.uintp))
     pairs = np.empty(pooling.shape, f32)
 
     def work(start: int, stop: int) -> None:
         codes = np.empty((extent[0] * extent[1], width), np.uint32)
         scratch = (empty.copy(), codes, np.empty((5, width)), np.empty((6, len(spans)), f32))
-        _slide_rows(grey, levels, *windows, rises, logs, start, stop, *scratch, sums, pairs)
+        _slide_rows(grey, levels, *windows, increments, logs, start, stop, *scratch, sums, pairs)
 
     pooling.map_rows(work)
     return pairs / f32(most)
 
 
-def _rises(most: int) -> NDArray[np.int64]:
+def _increments(most: int) -> NDArray[np.int64]:
     """What one more pair in a bin adds to the matrix's sum of `n^2`, and to that of `n log n`.
 
-    A bin holds its row in this table. The table has a part for pairs of two levels, which fill two
-    entries of the matrix, one for pairs of one level, and one for pairs that leave the mask.
+    The table has three parts, each indexed by the count: for pairs of different levels, which fill
+    two entries of the matrix, for pairs of equal levels, and for pairs that leave the mask. A bin
+    stores its row in the table, which is its count plus the offset of its part.
     """
     n = np.arange(most + 1)
     squares = [2 * n**2, 4 * n**2, 0 * n]
@@ -174,7 +178,7 @@ def _slide_rows(
     last: Index,
     size: Index,
     spans: NDArray[np.uintp],
-    rises: NDArray[np.int64],
+    increments: NDArray[np.int64],
     logs: Doubles,
     start: int,
     stop: int,
@@ -199,7 +203,7 @@ def _slide_rows(
                     other = grey[z + step[0], y + step[1], shift + step[2] :]
                     _code_pairs(grey[z, y, shift:], other, length, levels, codes[rows], columns)
                     rows += 1
-        _slide(codes[:rows], columns, spans, rises, logs, bins, windows)
+        _slide(codes[:rows], columns, spans, increments, logs, bins, windows)
         _add_row(windows, sums, k, j)
         for i in range(sums.shape[3]):
             pairs[k, j, i] = windows[0, i]
@@ -235,7 +239,7 @@ def _slide(
     codes: NDArray[np.uint32],
     columns: Doubles,
     spans: NDArray[np.uintp],
-    rises: NDArray[np.int64],
+    increments: NDArray[np.int64],
     logs: Doubles,
     bins: NDArray[np.uint32],
     windows: Floats,
@@ -248,8 +252,8 @@ def _slide(
         for x in range(left, spans[i, 0]):
             for row in range(np.uintp(len(codes))):
                 bins[codes[row, x]] = place = np.uint32(bins[codes[row, x]] - np.uint32(1))
-                power -= rises[place, 0]
-                information -= rises[place, 1]
+                power -= increments[place, 0]
+                information -= increments[place, 1]
             pairs, total = pairs - columns[0, x], total - columns[1, x]
             squares, contrast = squares - columns[2, x], contrast - columns[3, x]
             nearness -= columns[4, x]
@@ -257,8 +261,8 @@ def _slide(
             for row in range(np.uintp(len(codes))):
                 place = bins[codes[row, x]]
                 bins[codes[row, x]] = place + np.uint32(1)
-                power += rises[place, 0]
-                information += rises[place, 1]
+                power += increments[place, 0]
+                information += increments[place, 1]
             pairs, total = pairs + columns[0, x], total + columns[1, x]
             squares, contrast = squares + columns[2, x], contrast + columns[3, x]
             nearness += columns[4, x]
@@ -270,6 +274,7 @@ def _slide(
 
 @scalar
 def _add_row(windows: Floats, sums: Floats, k: int, j: int) -> None:
+    """Turn the sums of a row of windows into the five properties, and add those to `sums`."""
     pairs, spread, contrast = windows[0], windows[1], windows[2]
     nearness, power, information = windows[3], windows[4], windows[5]
     for i in range(sums.shape[3]):

@@ -1,4 +1,4 @@
-"""Cells of a few voxels. Texture is no property of one voxel, so it is measured once a cell."""
+"""Pooling blocks of a few voxels. One voxel has no texture, so it is measured once per block."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -48,7 +48,7 @@ class PoolingBlocks:
 
     @classmethod
     def of(cls, fine: Grid, length: float) -> "PoolingBlocks":
-        """Cells about `length` across, or smaller where the image would hold too few."""
+        """Blocks about `length` across, or smaller where the image would hold too few."""
         most = max(max(fine.mask.shape) // _FEWEST_ALONG_AXIS, 1)
         return cls(fine, voxels_in(fine, min(length, most * fine.finest)))
 
@@ -58,7 +58,7 @@ class PoolingBlocks:
 
     @cached_property
     def grid(self) -> Grid:
-        """One voxel a cell. A cell is inside if any of its voxels is."""
+        """The grid of the blocks. A block is inside its mask if any of its voxels is."""
         inside = self.fine.mask
         if inside.all():
             inside = np.ones(self.shape, bool)
@@ -73,19 +73,22 @@ class PoolingBlocks:
         return np.where(self.fine.mask, volume, np.float32(np.nan))
 
     def mean(self, volume: NDArray[Any]) -> Floats:
-        """The mean of a (z, y, x) volume in each cell; 0 outside the mask."""
+        """The mean of a (z, y, x) volume in each block; 0 outside the mask."""
         return self._pooled(self.with_gaps(np.ascontiguousarray(volume, np.float32)))[0]
 
     def log_energy(self, volume: Floats, offsets: Offsets, weights: NDArray[Any]) -> Floats:
-        """The log of a filter's mean squared response in each cell; `volume` is `with_gaps`."""
+        """The log of a filter's mean squared response in each block.
+
+        `volume` is NaN outside the mask, as `with_gaps` gives it.
+        """
         energy, share = self._pooled(volume, offsets, weights, squared=True)
         return self.filled(np.log(energy + np.float32(ENERGY_FLOOR)), share)
 
     def filled(self, values: Floats, share: Floats) -> Floats:
-        """Give each cell that was measured on under half its voxels the value around it."""
+        """Replace the value of each block whose measured `share` is under half by a local mean."""
         inside = self.grid.mask
         if (doubtful := inside & (share < 0.5)).any():
-            # The faint global mean decides only where nothing near could be measured.
+            # The global mean has a tiny weight, so it counts only where no neighbour was measured.
             weighted, faint = values * share, np.float32(1e-4)
             usual = weighted.sum() / max(share.sum(), faint)
             total, weight = (
@@ -119,10 +122,10 @@ class PoolingBlocks:
         weights: Any = (1,),
         squared: bool = False,
     ) -> Floats:
-        """Each cell's mean response, and the share of its voxels that gave one."""
+        """Each block's mean response, and the share of its voxels that gave one."""
         out = np.empty((2, *self.shape), np.float32)
         offsets, weights = np.array(offsets, np.intp, order="C"), np.array(weights, np.float32)
-        # The filter lies wholly inside the image from `first` up to `last`.
+        # From `first` up to `last`, the filter lies wholly inside the image.
         first, last = np.maximum(-offsets.min(0), 0), volume.shape - np.maximum(offsets.max(0), 0)
 
         def work(start: int, stop: int) -> None:
@@ -149,6 +152,7 @@ def _pool_rows(
     scratch: Floats,
     out: Floats,
 ) -> None:
+    """Fill `out` with the mean response and the measured share of each block in these rows."""
     row, one, zero = scratch[0], np.float32(1), np.float32(0)
     response, sums, counts = row[first[2] :], scratch[1, first[2] :], scratch[2, first[2] :]
     across, voxels = size[2], np.float32(size[0] * size[1] * size[2])

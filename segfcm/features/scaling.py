@@ -1,4 +1,4 @@
-"""Linear maps that give features a fair say: scaling by block, whitening and PCA."""
+"""Linear maps that make features comparable: scaling by block, whitening and PCA."""
 
 from collections.abc import Iterable, Sequence
 
@@ -112,7 +112,7 @@ def covariances(
     centred = values[:, 0] - values[:, 0].mean(axis=1)[:, None]
     changes = (values[:, 1:] - values[:, :1]).reshape(len(values), -1)
     local = changes @ changes.T / max(changes.shape[1], 1)
-    # Where few windows fit into the mask, correlations are chance, and whitening would chase them.
+    # If few windows fit into the mask, the correlations are mostly chance, so they are shrunk.
     windows = grid.count / np.prod(reach[grid.nearness > 0])
     local /= np.where(np.eye(len(local)), 1, 1 + (4 * len(local) / windows) ** 2)
     return mean, centred @ centred.T / len(index), local
@@ -121,9 +121,9 @@ def covariances(
 def whitening(
     total: Matrix, local: Matrix, weights: NDArray[np.float64], components: int | None
 ) -> Matrix:
-    """The map that makes the `local` covariance round, followed by PCA of the `total` one.
+    """The map that turns the `local` covariance into the identity, then PCA of the `total` one.
 
-    Whitening would undo a factor on a feature. A lower weight makes it count as noisier instead.
+    Whitening would cancel a weight that scales a feature, so a lower weight raises its noise.
     """
     size = np.sqrt(np.diag(local) + _RIDGE * np.diag(total))
     gains = np.divide(1, size, out=np.zeros_like(size), where=size > 0)

@@ -16,7 +16,7 @@ def slic(guide: Floats, mask: NDArray[np.bool_], count: int) -> Labels:
     """About `count` connected superpixels of `guide`, (3, y, x): from 0, and -1 outside `mask`."""
     height, width = mask.shape
     area = max(np.count_nonzero(mask) / count, 1)
-    # A strip thinner than a superpixel gets longer ones.
+    # In an image narrower than a superpixel, they are made longer to keep their area.
     side = max(np.sqrt(area), area / min(height, width))
     rows, columns = (np.arange(n) * max(round(n / side), 1) // n for n in mask.shape)
     labels = (rows[:, None] * (columns[-1] + 1) + columns).astype(np.int32)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from segfcm.errors import InputError
-from segfcm.features.colour import lab_block, unit_colours
+from segfcm.features.colour import lab_block, unit_range
 from segfcm.features.pooling import PoolingBlocks
 from segfcm.features.scaling import pca_features
 from segfcm.features.slic import slic
@@ -17,9 +17,9 @@ from segfcm.kernels.cpu import strongest
 from segfcm.ndimage.filters import LocalMean
 from segfcm.ndimage.types import Floats, Labels
 
-_LEAST_CELLS, _CELLS_PER_SUPERPIXEL = 150_000, 64
+_LEAST_BLOCKS, _BLOCKS_PER_SUPERPIXEL = 150_000, 64
 _CHROMA_GAIN = np.array([1, 2, 2], np.float32)[:, None, None, None]
-_MOST_INKS = 64
+_MOST_COLOURS = 64
 
 
 def superpixel_labels(
@@ -69,21 +69,15 @@ def tile_array(
         raise InputError(f"superpixels need a 2-D image, got {np.shape(image)}; check channel_axis")
     if count < 1 or not grid.count:
         raise InputError("superpixels need a count of 1 or more, and a pixel inside the mask")
-    colour = len(stack) == 3
-    if colour:
-        stack = unit_colours(stack)
-    else:
-        inside = stack[:, grid.mask]
-        low, span = inside.min(axis=1), np.ptp(inside, axis=1)
-        stack = ((stack.T - low) / np.where(span > 0, span, 1)).T * grid.mask
-    return Superpixels.of(Canvas(np.ascontiguousarray(stack), grid, colour, count), count)
+    canvas = Canvas(unit_range(stack, grid), grid, len(stack) == 3, count)
+    return Superpixels.of(canvas, count)
 
 
 class Canvas:
-    """A 2-D image averaged in square cells, so that the work on it does not grow with its size."""
+    """A 2-D image averaged in square blocks, so that the work does not grow with its size."""
 
     def __init__(self, stack: Floats, grid: Grid, colour: bool, superpixels: int) -> None:
-        wanted = max(_LEAST_CELLS, _CELLS_PER_SUPERPIXEL * superpixels)
+        wanted = max(_LEAST_BLOCKS, _BLOCKS_PER_SUPERPIXEL * superpixels)
         self.side = max(round((grid.mask.size / wanted) ** 0.5), 1)
         self.pooling = PoolingBlocks(grid, np.array([1, self.side, self.side]))
         self.full, self.colour, self.grid = stack, colour, self.pooling.grid
@@ -103,14 +97,14 @@ class Canvas:
 
     @cached_property
     def soft(self) -> Floats:
-        """`sharp` after a Gaussian of one cell."""
+        """`sharp` after a Gaussian of one block."""
         blurred = LocalMean(self.grid.mask, 1)
         return np.stack([blurred(channel) for channel in self.sharp])
 
 
 @dataclass(frozen=True, eq=False)
 class Superpixels:
-    """A canvas and its division."""
+    """The superpixels of a canvas."""
 
     canvas: Canvas
     labels: Labels
@@ -129,7 +123,7 @@ class Superpixels:
 
     @cached_property
     def sizes(self) -> NDArray[np.intp]:
-        """The number of cells in each superpixel."""
+        """The number of blocks in each superpixel."""
         return np.bincount(self._bins)[1:]
 
     def mean(self, block: NDArray[np.floating]) -> NDArray[np.float64]:
@@ -140,7 +134,7 @@ class Superpixels:
 
     @cached_property
     def colours(self) -> NDArray[np.float64]:
-        """The mean of the canvas's `sharp`."""
+        """Each superpixel's mean of the canvas's `sharp`: shape (3, superpixels)."""
         return self.mean(self.canvas.sharp)
 
     @cached_property
@@ -155,7 +149,7 @@ class Superpixels:
         labels = strongest(full.reshape(len(full), -1))
         if all((labels == k).any() for k in np.unique(strongest(memberships))):
             return full
-        # A cluster of thin slivers was lost to its neighbours.
+        # Following the edges erased a thin cluster, so the blocks are simply repeated instead.
         mask = self.canvas.pooling.fine.mask[0]
         coarse = self.labels[np.ix_(*(np.arange(length) // side for length in mask.shape))]
         del full
@@ -181,29 +175,30 @@ def paint(values: Floats, labels: NDArray[np.integer]) -> Floats:
 
 
 def find_palette(stack: Floats, grid: Grid) -> tuple[Floats, NDArray[np.int8]] | None:
-    """For a drawing, its few flat colours, (channel, inks), and a (y, x) map of them.
+    """For a drawing, its palette, (channel, colours), and a (y, x) map of indices into it.
 
     None for any other image. Superpixels would swallow a drawing's thin lines.
     """
     rows, inside = stack.reshape(len(stack), -1), grid.mask.reshape(-1)
-    mixing = np.sqrt(np.arange(2, 2 + len(rows)) * np.pi)[
-        :, None
-    ]  # One number stands for a colour.
+    # Irrational weights give each colour a sum of its own, which serves as its key.
+    mixing = np.sqrt(np.arange(2, 2 + len(rows)) * np.pi)[:, None]
 
     def keys(index: NDArray[np.intp]) -> NDArray[np.float64]:
         return (rows[:, index] * mixing).sum(axis=0)
 
     probe = grid.sample[:: len(grid.sample) // 2048 + 1]
-    if len(np.unique(keys(probe))) > _MOST_INKS:
+    if len(np.unique(keys(probe))) > _MOST_COLOURS:
         return None
     changes = np.r_[True, (rows[:, 1:] != rows[:, :-1]).any(axis=0) | (inside[1:] != inside[:-1])]
     starts = np.flatnonzero(changes)
     drawn = starts[inside[starts]]
-    _, first, ink = np.unique(keys(drawn), return_index=True, return_inverse=True)
+    _, first, entry = np.unique(keys(drawn), return_index=True, return_inverse=True)
     # Noise and dithering also have few values, but no runs of them.
-    if len(first) > _MOST_INKS or len(drawn) > max(grid.count / 3, _MOST_INKS, len(grid.mask[0])):
+    if len(first) > _MOST_COLOURS or len(drawn) > max(
+        grid.count / 3, _MOST_COLOURS, len(grid.mask[0])
+    ):
         return None
     runs = np.full(len(starts), -1, np.int8)
-    runs[inside[starts]] = ink
+    runs[inside[starts]] = entry
     labels = runs.repeat(np.diff(starts, append=len(inside)))
     return rows[:, drawn[first]], labels.reshape(grid.mask.shape[1:])

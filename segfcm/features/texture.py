@@ -1,4 +1,4 @@
-"""What the texture blocks share: their sizes, and the way from an image to cells and back."""
+"""What the texture features share: their sizes, and the way to pooling blocks and back."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from segfcm.ndimage.filters import LocalMean
 from segfcm.ndimage.types import Floats
 
 Measure = Callable[[Floats, PoolingBlocks], Iterator[Floats]]
-"""From one (z, y, x) channel of about unit range, yield each feature with one value a cell."""
+"""From one (z, y, x) channel of about unit range, yield each feature on the pooling blocks."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,19 +31,19 @@ class TextureSampling:
 
     @cached_property
     def pooling(self) -> PoolingBlocks:
-        """The cells, counted in the image's own voxels."""
-        return PoolingBlocks(self.grid, self._details.size * self._detail_cells.size)
+        """The pooling blocks, with their size in the image's own voxels."""
+        return PoolingBlocks(self.grid, self._scaled.size * self._scaled_pooling.size)
 
     @cached_property
     def cell_width(self) -> float:
-        """Four details in a plane. A volume holds as much evidence in a narrower cell."""
-        return self._details.grid.finest * (2 if textured_axes(self.grid).all() else 4)
+        """A pooling block's width: 4 times the scale in a plane, and 2 times in a volume."""
+        return self._scaled.grid.finest * (2 if textured_axes(self.grid).all() else 4)
 
     def measure(self, measure: Measure, stack: Floats) -> Floats:
         """The features of every channel in turn, (features, *pooling.shape)."""
-        coarser = (self._details.size > 1).any()
-        channels = map(self._details.mean, stack) if coarser else stack
-        return np.stack([each for one in channels for each in measure(one, self._detail_cells)])
+        coarser = (self._scaled.size > 1).any()
+        channels = map(self._scaled.mean, stack) if coarser else stack
+        return np.stack([each for one in channels for each in measure(one, self._scaled_pooling)])
 
     def at_voxels(self, features: Floats, window: float | None) -> Floats:
         """Average `features` by a Gaussian of sigma `window`, and bring them to every voxel."""
@@ -53,12 +53,14 @@ class TextureSampling:
         return self.pooling.enlarge(features)
 
     @cached_property
-    def _details(self) -> PoolingBlocks:
+    def _scaled(self) -> PoolingBlocks:
+        """Blocks of the size of `scale`. The image is averaged in them before it is filtered."""
         return PoolingBlocks.of(self.grid, self.scale or self.grid.finest)
 
     @cached_property
-    def _detail_cells(self) -> PoolingBlocks:
-        return PoolingBlocks.of(self._details.grid, self.cell_width)
+    def _scaled_pooling(self) -> PoolingBlocks:
+        """The pooling blocks on the grid of `_scaled`."""
+        return PoolingBlocks.of(self._scaled.grid, self.cell_width)
 
 
 def energy_features(

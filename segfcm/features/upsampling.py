@@ -23,7 +23,7 @@ def follow_edges(
 ) -> Floats:
     """Spread `values`, (n, superpixels), over `image`, (channel, y, x): shape (n, y, x).
 
-    `labels` gives the superpixel of each cell of `side` x `side` pixels. Where the nine cells
+    `labels` gives the superpixel of each block of `side` x `side` pixels. Where the nine blocks
     around a pixel disagree, each is weighted by its nearness and by how well its superpixel's
     `colours` match the pixel. The pixel takes their weighted mean, or the best if not `blend`.
     """
@@ -70,8 +70,8 @@ def _follow(
                     row[x] = value if inside[x] else ZERO
         for i in range(padded.shape[1] - 2):
             own, border = padded[j + 1, i + 1], False
-            for cell in range(9 if own >= 0 else 0):
-                other = padded[j + cell // 3, i + cell % 3]
+            for block in range(9 if own >= 0 else 0):
+                other = padded[j + block // 3, i + block % 3]
                 if other >= 0 and other != own:
                     for k in range(count):
                         border |= abs(values[other, k] - values[own, k]) > _SAME_VALUE
@@ -84,15 +84,15 @@ def _follow(
                     total, most, best = ZERO, ZERO, own
                     for k in range(count):
                         sums[k] = ZERO
-                    for cell in range(9):
-                        other = padded[j + cell // 3, i + cell % 3]
+                    for block in range(9):
+                        other = padded[j + block // 3, i + block % 3]
                         if other < 0:
                             continue
                         gap = _SAME_COLOUR
                         for c in range(len(image)):
                             gap += (image[c, y, x] - colours[other, c]) ** 2
-                        near = f32(1.5) - abs(dy - f32(cell // 3))
-                        near *= f32(1.5) - abs(dx - f32(cell % 3))
+                        near = f32(1.5) - abs(dy - f32(block // 3))
+                        near *= f32(1.5) - abs(dx - f32(block % 3))
                         weight = near / (gap * gap)
                         total += weight
                         if weight > most:

@@ -60,7 +60,7 @@ def wavelet_features(
 
 
 def wavelet_energies(volume: Floats, pooling: PoolingBlocks) -> Iterator[Floats]:
-    """See `Measure`."""
+    """Yield the log energy of each band of a (z, y, x) `volume` on the pooling blocks."""
     grid = pooling.fine
     corners = np.argwhere(np.ones(textured_axes(grid) + 1))
     bands = ((-1.0) ** (corners @ corners.T) / len(corners)).astype(np.float32)

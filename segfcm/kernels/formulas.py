@@ -13,7 +13,7 @@ LEAST_COST = f32(1e-20)
 
 @scalar
 def smaller(a: f32, b: f32) -> f32:
-    """One instruction, where `min` takes three to honour NaN."""
+    """The minimum in one instruction. `min` takes three, to handle NaN."""
     return a if a < b else b
 
 
@@ -61,7 +61,7 @@ def closeness(cost: f32, least: f32, m: f32) -> f32:
 
 @scalar
 def dissent(membership: f32, distance: f32, m: f32) -> f32:
-    """FLICM's term: what a voxel charges its neighbours for joining a cluster."""
+    """FLICM's term: the cost that a voxel adds to a cluster for each of its neighbours."""
     return power(larger(ONE - membership, ZERO), m) * distance
 
 
@@ -83,7 +83,7 @@ def likeness(squared: f32, reach: f32) -> f32:
 def patch_weight(total_cost: f32, a: f32, b: f32, expected: f32, reach: f32) -> f32:
     """The weight of a 27-voxel patch: 1 until it differs by more than noise explains.
 
-    The centres `a` and `b` count thrice, or a single distinct voxel would be averaged away.
+    The centres `a` and `b` count three times, or a single distinct voxel would be averaged away.
     """
     mean = (total_cost + f32(2) * (a - b) * (a - b)) * f32(1 / 29)
     return likeness(larger(mean - expected, ZERO), reach)
@@ -91,5 +91,5 @@ def patch_weight(total_cost: f32, a: f32, b: f32, expected: f32, reach: f32) -> 
 
 @scalar
 def belief(evidence: f32, floor: f32, votes: f32) -> f32:
-    """A mean-field belief before it is normalised. No evidence at all stays impossible."""
+    """A mean-field belief before it is normalised. Evidence of 0 gives a belief of 0."""
     return (evidence + (floor if evidence > ZERO else ZERO)) * exp2(votes * f32(1.44269504))

@@ -4,7 +4,7 @@
 |---|---|
 | `boxes` | `bounding_box`, `faces`, `border` |
 | `filters` | `blur`, `LocalMean`, `wide_mean`, `correlate` |
-| `morphology` | `dilate`, `erode`, `close`, `spread`, `majority`, `between` |
+| `morphology` | `dilate`, `erode`, `close`, `spread`, `majority`, `between`, `surface` |
 | `components` | `Components`, `large_components`, `fill_holes` |
 | `watershed` | `watershed`, `pass_heights` |
 | `resampling` | `block_sizes`, `shrink`, `enlarge` |

@@ -10,9 +10,25 @@ from segfcm.ndimage.types import Box, Mask, Spacing
 
 
 def bounding_box(mask: Mask, margin: float = 0, spacing: Spacing | None = None) -> Box:
-    """The slices that hold `mask` and `margin` around it, in the units of `spacing`.
+    """Find the smallest box around a mask.
 
-    An empty mask gives empty slices.
+    Parameters
+    ----------
+    mask : bool array of shape ([z,] y, x)
+    margin : float
+        Added on every side, in the units of `spacing`.
+    spacing : sequence of float, optional
+        The size of a voxel along each axis. By default 1.
+
+    Returns
+    -------
+    box : tuple of slice
+        Cut at the border of the image. An empty mask gives empty slices.
+
+    Examples
+    --------
+    >>> bounding_box(np.pad([[True]], 3), 1)
+    (slice(2, 5, None), slice(2, 5, None))
     """
     box = []
     for length in (1.0,) * mask.ndim if spacing is None else spacing:

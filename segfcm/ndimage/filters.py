@@ -1,4 +1,4 @@
-"""Linear filters given as offsets and weights, and the masked Gaussian that is built on them."""
+"""Linear filters: the Gaussian blur, local means, and any filter given by offsets and weights."""
 
 from functools import partial
 from typing import Any
@@ -22,7 +22,7 @@ def correlate(volume: Floats, offsets: Offsets, weights: Floats) -> Floats:
     depth, height, width = volume.shape
     if height * width > _SMALL_PLANE:
         return _correlate(volume, offsets, weights)
-    # Short rows vectorise badly, so each plane is filtered as one row, with zeros between its own.
+    # Short rows vectorise badly, so a plane is filtered as one row. Zeros keep its rows apart.
     if gap := int(np.abs(offsets[:, 2]).max()):
         volume = np.concatenate([volume, np.zeros((depth, height, gap), np.float32)], axis=2)
     flat_offsets = offsets @ np.array([[0, 1, 0], [0, 0, width + gap], [0, 0, 1]])
@@ -39,10 +39,27 @@ def _correlate(volume: Floats, offsets: Offsets, weights: Floats) -> Floats:
 def blur(
     array: NDArray[Any], sigma: float, spacing: Spacing | None = None, *, zero_border: bool = False
 ) -> Floats:
-    """A Gaussian filter of a 2-D or 3-D `array`, with `sigma` in the units of `spacing`.
+    """Filter by a Gaussian that is cut at three sigmas.
 
-    Near the border, the result is the mean of the voxels that exist. With `zero_border`, it fades
-    as if zeros lay beyond. A float32 array that needs no filtering is returned without a copy.
+    Parameters
+    ----------
+    array : ndarray of shape ([z,] y, x)
+    sigma : float
+        In the units of `spacing`.
+    spacing : sequence of float, optional
+        The size of a voxel along each axis. By default 1.
+    zero_border : bool
+        Take zeros to lie beyond the border. By default the voxels that exist are averaged.
+
+    Returns
+    -------
+    blurred : float32 array shaped like `array`
+        A float32 array that needs no filtering is not copied.
+
+    Examples
+    --------
+    >>> blur(np.full((1, 3), 5), 1).round(3).tolist()
+    [[5.0, 5.0, 5.0]]
     """
     volume = np.ascontiguousarray(array, np.float32).reshape(-1, *array.shape[-2:])
     steps = (1.0, 1.0, 1.0, *(() if spacing is None else spacing))[-3:]

@@ -1,7 +1,7 @@
 """Binary morphology with balls measured in millimetres, on 2-D and 3-D masks.
 
-Whole-array shifts of bytes make these tens of times faster than `scipy.ndimage`'s.
-Nothing is assumed beyond the border of the image, so a cut-off object is not eroded there.
+Each step shifts a whole array of bytes, which is several times faster than `scipy.ndimage`.
+Nothing is assumed beyond the border of the image, so an object that it cuts is not eroded there.
 """
 
 from collections.abc import Iterable, Sequence
@@ -16,11 +16,14 @@ _RADIUS_SQUARED = 126  # In the units of `dilate`: two squared lengths must add 
 
 
 def _margined(mask: Mask, margins: Sequence[int], fill: bool) -> tuple[Mask, Box]:
-    """`mask` with room after each row and plane, so that it can be shifted as one flat run."""
+    """Pad the end of each row and plane, so that a shift of the flat array does not wrap.
+
+    Returns the padded mask, and the box of the original in it.
+    """
     inner = tuple(map(slice, mask.shape))
-    roomy = np.full(np.add(mask.shape, [0, *margins[1:]]), fill)
-    roomy[inner] = mask
-    return roomy, inner
+    padded = np.full(np.add(mask.shape, [0, *margins[1:]]), fill)
+    padded[inner] = mask
+    return padded, inner
 
 
 def combine_neighbours(array: NDArray[Any], combine: np.ufunc, axes: Iterable[int]) -> NDArray[Any]:
@@ -42,7 +45,27 @@ def majority(mask: Mask, spacing: Spacing) -> Mask:
 
 
 def dilate(mask: Mask, radius: float, spacing: Spacing) -> Mask:
-    """Everything within `radius` of `mask`; squared distances are rounded to 1% of radius²."""
+    """Add everything within `radius` of a mask.
+
+    Squared distances are rounded to 1% of the squared radius.
+
+    Parameters
+    ----------
+    mask : bool array of shape ([z,] y, x)
+    radius : float
+        In the units of `spacing`.
+    spacing : sequence of float
+        The size of a voxel along each axis.
+
+    Returns
+    -------
+    dilated : bool array shaped like `mask`
+
+    Examples
+    --------
+    >>> int(dilate(np.pad([[True]], 3), 2, (2, 1)).sum())
+    7
+    """
     steps = [min(int(radius / d), n - 1) for d, n in zip(spacing, mask.shape, strict=True)]
     squared, inner = _margined(~mask, steps, True)
     flat = squared.view(np.uint8).ravel()
@@ -58,12 +81,12 @@ def dilate(mask: Mask, radius: float, spacing: Spacing) -> Mask:
 
 
 def erode(mask: Mask, radius: float, spacing: Spacing) -> Mask:
-    """The part of `mask` farther than `radius` from its outside."""
+    """The part of `mask` farther than `radius` from its outside. Arguments are as in `dilate`."""
     return ~dilate(~mask, radius, spacing)
 
 
 def close(mask: Mask, radius: float, spacing: Spacing) -> Mask:
-    """`mask` with every gap filled that a ball of `radius` cannot enter."""
+    """`mask` with every gap filled that a ball of `radius` cannot enter; see `dilate`."""
     margins = [int(radius / length) + 1 for length in spacing]
     padded = np.pad(mask, [(margin, margin) for margin in margins], "edge")
     closed = erode(dilate(padded, radius, spacing), radius, spacing)
@@ -71,14 +94,29 @@ def close(mask: Mask, radius: float, spacing: Spacing) -> Mask:
 
 
 def spread(mask: Mask, within: Mask, distance: float, spacing: Spacing) -> Mask:
-    """Grow `mask` from face to face through `within`, by about `distance`."""
+    """Grow a mask through another one, face to face: a geodesic dilation.
+
+    Parameters
+    ----------
+    mask : bool array of shape ([z,] y, x)
+    within : bool array shaped like `mask`
+        The voxels that may be entered.
+    distance : float
+        About how far to grow, in the units of `spacing`.
+    spacing : sequence of float
+        The size of a voxel along each axis.
+
+    Returns
+    -------
+    grown : bool array shaped like `mask`
+    """
     finest, margins = min(spacing), [1] * mask.ndim
     (mask, inner), (within, _) = _margined(mask, margins, False), _margined(within, margins, False)
     flat = mask.ravel()
     for step in range(round(distance / finest)):
         grown = flat.copy()
         for stride, length in zip(mask.strides, spacing, strict=True):
-            # Coarser axes rest on some steps, to keep pace.
+            # An axis with longer voxels skips some steps, so all grow by the same distance.
             if int((step + 1) * finest / length + 0.5) > int(step * finest / length + 0.5):
                 grown[stride:] |= flat[:-stride]
                 grown[:-stride] |= flat[stride:]
@@ -87,7 +125,10 @@ def spread(mask: Mask, within: Mask, distance: float, spacing: Spacing) -> Mask:
 
 
 def between(mask: Mask) -> Mask:
-    """What has `mask` on both sides along at least two axes: a hull that gaps do not drain."""
+    """The voxels that have `mask` on both sides along two axes or more.
+
+    Unlike `fill_holes`, this also fills an outline that has gaps.
+    """
     axes = np.zeros(mask.shape, np.uint8)
     for axis, length in enumerate(mask.shape):
         place = np.arange(1, length + 1, dtype=np.min_scalar_type(length))
@@ -95,3 +136,14 @@ def between(mask: Mask) -> Mask:
         ahead, behind = ((mask * p).max(axis, keepdims=True) >= p for p in (place, place[::-1]))
         axes += ahead & behind
     return axes >= 2
+
+
+def surface(mask: Mask) -> Mask:
+    """The voxels of `mask` that have a face on its outside or on the border of the image."""
+    interior = mask.copy()
+    for axis in np.flatnonzero(np.array(mask.shape) > 1):
+        source, target = np.moveaxis(mask, axis, 0), np.moveaxis(interior, axis, 0)
+        target[1:] &= source[:-1]
+        target[:-1] &= source[1:]
+        target[[0, -1]] = False
+    return mask & ~interior

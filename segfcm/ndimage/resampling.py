@@ -17,7 +17,23 @@ def block_sizes(spacing: Spacing, target: float) -> tuple[int, ...]:
 
 
 def shrink(array: NDArray[Any], blocks: Sequence[int]) -> Floats:
-    """The mean of each block; a block that the border cuts repeats its last voxel."""
+    """Average an array in blocks. A block that the border cuts repeats its last voxel.
+
+    Parameters
+    ----------
+    array : ndarray of shape ([z,] y, x)
+    blocks : sequence of int
+        The number of voxels in a block along each axis.
+
+    Returns
+    -------
+    means : float32 array with one value for each block
+
+    Examples
+    --------
+    >>> shrink(np.array([[0, 2, 4, 6]]), (1, 2)).tolist()
+    [[1.0, 5.0]]
+    """
     for axis, size in enumerate(blocks):
         if size > 1:
             starts = np.arange(0, array.shape[axis], size)
@@ -31,7 +47,27 @@ def shrink(array: NDArray[Any], blocks: Sequence[int]) -> Floats:
 def enlarge(
     array: NDArray[Any], blocks: Sequence[int], shape: Sequence[int], out: Floats | None = None
 ) -> Floats:
-    """Undo `shrink` by linear interpolation, giving an array of `shape`."""
+    """Undo `shrink` by linear interpolation between the centres of the blocks.
+
+    Parameters
+    ----------
+    array : ndarray of shape ([z,] y, x)
+    blocks : sequence of int
+        The number of voxels in a block along each axis.
+    shape : sequence of int
+        The shape of the fine grid.
+    out : contiguous float32 array, optional
+        Where to write the result.
+
+    Returns
+    -------
+    out : float32 array of `shape`
+
+    Examples
+    --------
+    >>> enlarge(np.array([[1, 5]]), (1, 2), (1, 4)).tolist()
+    [[1.0, 2.0, 4.0, 5.0]]
+    """
     coarse = np.ascontiguousarray(array, np.float32).reshape(-1, *array.shape[-2:])
     out = np.empty(shape, np.float32) if out is None else out
     fine = out.reshape(-1, *shape[-2:])

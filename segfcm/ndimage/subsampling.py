@@ -15,7 +15,10 @@ def sample_stride(count: int) -> float:
 
 
 def jittered(size: int, stride: float) -> NDArray[np.intp]:
-    """One random index in each stretch: even like a stride, but blind to periodic patterns."""
+    """One random index below `size` in each interval of `stride`.
+
+    They are spread as evenly as by a plain stride, but cannot fall in step with a periodic pattern.
+    """
     stretches = int(size / stride)
     jitter = np.random.default_rng(0).random(stretches)
     return ((np.arange(stretches) + jitter) * stride).astype(np.intp)

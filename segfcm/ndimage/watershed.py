@@ -10,9 +10,31 @@ _FREE, _INSIDE, _OUTSIDE, _WALL = range(4)
 
 
 def watershed(height: NDArray[np.uint8], inside: Mask, outside: Mask) -> Mask:
-    """The voxels that `inside` reaches before `outside`, when both spread from high to low.
+    """Divide an image between two sets of seeds, which both spread from high to low.
 
-    The two meet in the valleys, and halfway across level ground. Height 0 is never entered.
+    The two meet in the valleys, and halfway across level ground.
+
+    Parameters
+    ----------
+    height : uint8 array of shape ([z,] y, x)
+        Height 0 is never entered.
+    inside : bool array shaped like `height`
+    outside : bool array shaped like `height`
+
+    Returns
+    -------
+    won : bool array shaped like `height`
+        The voxels that `inside` reaches first.
+
+    References
+    ----------
+    .. [1] Meyer (1994). Topographic distance and watershed lines. Signal Processing 38(1).
+
+    Examples
+    --------
+    >>> seeds = np.eye(5, dtype=bool)[:, None]
+    >>> watershed(np.uint8([[9, 8, 7, 0, 9]]), seeds[0], seeds[4]).tolist()
+    [[True, True, True, False, False]]
     """
     return _run(height, inside, outside)[0] == _INSIDE
 
@@ -26,6 +48,7 @@ def pass_heights(height: NDArray[np.uint8], source: Mask) -> NDArray[np.uint8]:
 def _run(
     height: NDArray[np.uint8], inside: Mask, outside: Mask
 ) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+    """Return the seed set that owns each voxel, and the height at which it was reached."""
     inner = (slice(1, -1),) * height.ndim
     padded = np.zeros(np.add(height.shape, 2), np.uint8)
     padded[inner] = height
@@ -34,12 +57,12 @@ def _run(
     owner[inner][inside] = _INSIDE
     steps = np.array([sign * stride for stride in owner.strides for sign in (-1, 1)])
     heads, tails = np.zeros((2, 256), np.int32)
-    _flood(padded.ravel(), owner.ravel(), steps, heads, tails, np.zeros(owner.size, np.int32))
+    _grow_seeds(padded.ravel(), owner.ravel(), steps, heads, tails, np.zeros(owner.size, np.int32))
     return owner[inner], padded[inner]
 
 
 @kernel
-def _flood(
+def _grow_seeds(
     height: NDArray[np.uint8],
     owner: NDArray[np.uint8],
     steps: NDArray[np.int64],
@@ -47,7 +70,7 @@ def _flood(
     tails: NDArray[np.int32],
     links: NDArray[np.int32],
 ) -> None:
-    # One first-in, first-out list a height. Voxel 0 is padding, so 0 ends a list.
+    # Each height has a queue, kept as a linked list. Index 0 is padding, so it can end a list.
     for at in range(owner.size):
         if owner[at] == _INSIDE or owner[at] == _OUTSIDE:
             links[at] = heads[255]

@@ -1,4 +1,4 @@
-"""Contrast stretch, and the limits that keep far values from taking a cluster."""
+"""Contrast stretch, and the limits at which outliers are clipped so that they get no cluster."""
 
 from typing import Any
 

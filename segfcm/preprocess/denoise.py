@@ -1,4 +1,4 @@
-"""Denoising filters. Each stays inside the mask and leaves thick slices apart."""
+"""Denoising filters. None mixes in voxels from outside the mask, or across thick slices."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,8 @@ from segfcm.ndimage.subsampling import subsample
 from segfcm.ndimage.types import Floats
 from segfcm.preprocess.noise import measure_noise
 
-_SQUARED_RADII = {True: (2, 6), False: (5, 13)}  # Of the two passes, in 3-D and in a plane.
+# The squared search radii of the two passes, in a volume (True) and in a plane (False).
+_SQUARED_RADII = {True: (2, 6), False: (5, 13)}
 # The squared differences, in noise variances, at which the two passes' weights reach 0.
 _PATCH_TOLERANCE, _VOXEL_TOLERANCE = 10.0, 1.2
 
@@ -134,14 +135,25 @@ def denoise_nlm(
     True
     """
     stack, grid = as_stack(image, mask, spacing, channel_axis)
-    levels, grain = measure_noise(stack, grid) if noise is None else (np.full(len(stack), noise), 1)
-    return from_stack(non_local_means(stack, grid, levels, grain), image, channel_axis)
+    levels, length = (
+        measure_noise(stack, grid) if noise is None else (np.full(len(stack), noise), 1)
+    )
+    return from_stack(non_local_means(stack, grid, levels, length), image, channel_axis)
 
 
-def gaussian_width(stack: Floats, grid: Grid, noise: NDArray[np.float64], grain: int) -> float:
-    """A sigma that reaches one grain where the noise is a quarter of the image's deviation."""
+def gaussian_width(
+    stack: Floats, grid: Grid, noise: NDArray[np.float64], correlation_length: int
+) -> float:
+    """The default sigma. It grows with the noise, up to the noise's correlation length.
+
+    It reaches that length where the noise is a quarter of the image's standard deviation.
+    """
     deviation = stack.reshape(len(stack), -1)[:, subsample(grid.sample, 20_000)].std(axis=1)
-    return grid.finest * grain * min(4 * float(noise.sum() / max(deviation.sum(), 1e-30)), 1)
+    return (
+        grid.finest
+        * correlation_length
+        * min(4 * float(noise.sum() / max(deviation.sum(), 1e-30)), 1)
+    )
 
 
 def gaussian(stack: Floats, grid: Grid, sigma: float) -> Floats:
@@ -150,7 +162,9 @@ def gaussian(stack: Floats, grid: Grid, sigma: float) -> Floats:
     return mean(stack[0])[None] if len(stack) == 1 else np.stack([*map(mean, stack)])
 
 
-def non_local_means(stack: Array, grid: Grid, noise: NDArray[np.float64], grain: int) -> Array:
+def non_local_means(
+    stack: Array, grid: Grid, noise: NDArray[np.float64], correlation_length: int
+) -> Array:
     """Non-local means of each channel of (channel, z, y, x), on the device that holds it.
 
     A first pass compares patches close by. A second averages the original values further afield,
@@ -158,11 +172,17 @@ def non_local_means(stack: Array, grid: Grid, noise: NDArray[np.float64], grain:
     """
     if not noise.any() or not grid.fine_axes.any():
         return stack
-    kernels, mask, patch = backend(stack), beside(stack, grid.mask), grid.fine_axes * grain
-    near, far = (
-        _half_ball(grid, squared) * grain for squared in _SQUARED_RADII[all(grid.fine_axes)]
+    kernels, mask, patch = (
+        backend(stack),
+        beside(stack, grid.mask),
+        grid.fine_axes * correlation_length,
     )
-    if grain > 1:  # Or voxels a grain apart would form lattices that never mix.
+    near, far = (
+        _half_ball(grid, squared) * correlation_length
+        for squared in _SQUARED_RADII[all(grid.fine_axes)]
+    )
+    if correlation_length > 1:
+        # Without the nearest neighbours, the voxels would form separate lattices that never mix.
         far = np.vstack([_half_ball(grid, 2), far])
     pilot, out = kernels.zeros(grid.mask.shape), kernels.zeros(stack.shape)
     for c, variance in enumerate(np.maximum(noise, 1e-6 * noise.max()) ** 2):

@@ -11,7 +11,11 @@ from segfcm.ndimage.subsampling import subsample
 def flatness(
     stack: Array, grid: Grid, index: NDArray[np.intp], width: float = 1
 ) -> NDArray[np.float32]:
-    """`exp(-(gradient / (width * median))^2)` at the flat `index` of (channel, z, y, x)."""
+    """Weights near 1 where the image is flat, and near 0 at edges and on the surface of the mask.
+
+    They are `exp(-(gradient / (width * median gradient))^2)` at the flat `index` of `stack`, which
+    is (channel, z, y, x).
+    """
     rows, take = stack.reshape(stack.shape[0], -1), backend(stack).take
     around, found = grid.shifted(index, FACES)
     steps = take(rows, around.ravel()).reshape(-1, 2, 3, len(index))

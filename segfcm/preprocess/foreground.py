@@ -8,15 +8,16 @@ from numpy.typing import NDArray
 from segfcm.ndimage.boxes import border, faces
 from segfcm.ndimage.components import Components, fill_holes
 from segfcm.ndimage.filters import blur
-from segfcm.ndimage.morphology import dilate, erode, spread
+from segfcm.ndimage.morphology import dilate, erode, spread, surface
 from segfcm.ndimage.types import Mask, Spacing
 from segfcm.parallel import map_ranges
 from segfcm.preprocess.mask_inputs import on_plane_or_volume, usable
 
-_SURVEY_VOXELS = 1_000_000
+_OVERVIEW_VOXELS = 1_000_000
 _SLAB_VOXELS = 2_000_000
 _AIR_HU = -920  # Lung is denser than this.
-_NARROW = 0.025  # Of the image's width: the radius of openings, like the trachea, that are sealed.
+# Openings such as the trachea are sealed if their radius is below this share of the image's width.
+_NARROW = 0.025
 
 
 @on_plane_or_volume
@@ -47,14 +48,14 @@ def foreground_mask(
     """
     spacing = spacing or (1.0,) * array.ndim
     strides = np.ones(array.ndim, int)
-    while np.prod(array.shape / strides) > _SURVEY_VOXELS:
+    while np.prod(array.shape / strides) > _OVERVIEW_VOXELS:
         strides[np.argmin(np.where(array.shape > 16 * strides, strides * spacing, np.inf))] += 1
     picks = tuple(slice(None, None, stride) for stride in strides)
     known = usable(array[picks], None if valid is None else valid[picks])
-    survey = _survey(array[picks], known, (strides * spacing).tolist())
-    if survey is None:
+    found = _zones(array[picks], known, (strides * spacing).tolist())
+    if found is None:
         return usable(array, valid)
-    zones, low, high = survey
+    zones, low, high = found
     mask = np.empty(array.shape, bool)
     nearest = [np.arange(n) // stride for n, stride in zip(array.shape, strides, strict=True)]
 
@@ -71,10 +72,13 @@ def foreground_mask(
     return mask
 
 
-def _survey(
+def _zones(
     sample: NDArray[Any], known: Mask, spacing: Spacing
 ) -> tuple[NDArray[np.uint8], Any, Any] | None:
-    """Zones (0 surround, 1 decided by value, 2 subject) and the range of empty values."""
+    """Divide a subsampled image into zones: 0 is surround, 1 is decided by value, 2 is subject.
+
+    Returns the zones and the range of values that count as empty, or None without a surround.
+    """
     present = sample[known].astype(np.float32)
     if present.size < 9:
         return None
@@ -84,10 +88,7 @@ def _survey(
         return None
     level = np.median(present[present > present.mean()])
     unit = (1.0,) * sample.ndim
-    rim = ~erode(known, 1, unit)
-    for face in faces(rim):
-        face[...] = True
-    rim &= known
+    rim = surface(known)
     blank = np.sort(sample[rim])[np.count_nonzero(rim) // 4]
     values = np.full(sample.shape, blank, np.float32)
     values[known] = present
@@ -96,7 +97,7 @@ def _survey(
     quiet = values[known & (smooth <= air + 0.15 * max(level - air, 0))]
     air, noise = np.median(quiet), quiet.std()
 
-    # Air is zero but for its noise (MR), the bottom of the Hounsfield scale, or was cleared.
+    # There is a surround if it is noise near zero (MR), air in Hounsfield units, or was erased.
     near_zero = abs(air) < min(max(0.06 * level, 2.6 * noise), 0.35 * level)
     hounsfield = air < _AIR_HU
     cleared = blank <= 0 and np.mean(sample[rim] == blank) > 0.3
@@ -116,7 +117,7 @@ def _survey(
     zones = erode(~surround, 1.8, unit).astype(np.uint8)
     stray = np.count_nonzero(erode(surround, 3.5, unit) & known & (sample != blank))
     if cleared and stray <= 1 + 0.03 * np.count_nonzero(subject):
-        return zones + 1, blank, blank  # Whatever was not cleared was meant to stay.
+        return zones + 1, blank, blank  # The image was masked before, so that mask is kept.
     high = firm if hounsfield else max(high, air + 3 * noise)
     return zones + dilate(~surround, 1.8, unit), -np.inf, float(high)
 
@@ -131,7 +132,7 @@ def _surround(subject: Mask, dark: Mask, spacing: Spacing) -> Mask:
     """The `dark` that lies open to the border in every plane, grown up to `subject`."""
     radius = _NARROW * float(np.median(np.multiply(dark.shape, spacing)))
     walls = enclosed = dilate(subject, radius, spacing)
-    # Where the subject nearly touches the border, the air beside it is still a way out.
+    # Undo the dilation on the border, or it would seal off air that the subject nearly encloses.
     for wall, face in zip(faces(walls), faces(subject), strict=True):
         wall &= face
     for across in range(3) if dark.ndim == 3 else [None]:

@@ -13,7 +13,7 @@ from segfcm.ndimage.types import Floats
 
 _SIGMAS_PER_SIDE, _BLOCKS_PER_SIGMA = 8, 4
 _BLACK = 0.1
-"""Of the mean brightness. What is darker is a surround or a hole, and says nothing of light."""
+"""Pixels below this share of the mean brightness are background or holes, and are not fitted."""
 
 
 def correct_homomorphic(
@@ -82,7 +82,7 @@ def _field(light: Floats, grid: Grid, sigma: float) -> Floats:
         return np.ones_like(light)
     spanned = np.array(light.shape) > 1
     blocks = np.minimum(block_sizes(grid.steps, sigma / _BLOCKS_PER_SIGMA), light.shape)
-    # One empty block all around carries the slope past the outermost centres.
+    # A rim of empty blocks lets the fitted slope continue past the outermost centres.
     rim = [(int(each), int(each)) for each in spanned]
     total, weight = (np.pad(shrink(part, blocks.tolist()), rim) for part in (light * lit, lit))
     level = np.log(np.divide(total, weight, out=np.ones_like(total), where=weight > 0))

@@ -12,8 +12,8 @@ from segfcm.kernels import backend
 from segfcm.ndimage.subsampling import subsample
 
 _SAMPLES = 10_000
-_COARSEST_GRAIN = 3
-_LONGEST_LAG = 1.5  # In mm. Over more, anatomy passes for noise and would be smoothed away.
+_LONGEST_CORRELATION = 3  # In voxels.
+_LONGEST_LAG = 1.5  # In mm. Over a longer lag, anatomy would be taken for noise.
 _CORRELATED = 1.5  # White noise over anatomy grows by 1.0 to 1.3 from one lag to the next.
 _NORMAL_MAD = 0.6745
 
@@ -53,20 +53,25 @@ def estimate_noise(
 
 
 def measure_noise(stack: NDArray[Any], grid: Grid) -> tuple[NDArray[np.float64], int]:
-    """Each channel's noise, and its grain: how many voxels apart it is independent.
+    """Each channel's noise, and the correlation length of the noise in voxels.
 
-    Reconstruction kernels and interpolation correlate neighbours, which hides noise from them.
+    Reconstruction kernels and interpolation correlate the noise of neighbours, so their differences
+    understate it. The lag is widened until the estimate stops growing.
     """
-    coarsest = int(np.clip(_LONGEST_LAG / grid.finest, 1, _COARSEST_GRAIN))
-    levels = [noise_at_lag(stack, grid, lag) for lag in range(1, coarsest + 2)]
-    for grain, (noise, wider) in enumerate(pairwise(levels), 1):
+    longest = int(np.clip(_LONGEST_LAG / grid.finest, 1, _LONGEST_CORRELATION))
+    levels = [noise_at_lag(stack, grid, lag) for lag in range(1, longest + 2)]
+    for length, (noise, wider) in enumerate(pairwise(levels), 1):
         if wider[0] <= _CORRELATED * noise[0]:
-            return np.minimum(noise, wider), grain
-    return levels[0], 1  # Noise levels off with distance. What keeps growing is the picture itself.
+            return np.minimum(noise, wider), length
+    # Noise stops growing with the lag, so differences that keep growing come from the picture.
+    return levels[0], 1
 
 
 def noise_at_lag(stack: NDArray[Any], grid: Grid, lag: int) -> NDArray[np.float64]:
-    """The robust deviation of the mixed difference over a cube's corners, which cancels edges."""
+    """Each channel's noise, from the alternating sum over the corners of a cube of side `lag`.
+
+    That sum cancels ramps and the edges along an axis, and a robust mean discounts the others.
+    """
     corners = np.array(list(product(*(range(fine + 1) for fine in grid.fine_axes))))
     index, found = grid.shifted(subsample(grid.sample, _SAMPLES), corners * lag)
     index = index[:, found.all(axis=0)]
@@ -75,7 +80,7 @@ def noise_at_lag(stack: NDArray[Any], grid: Grid, lag: int) -> NDArray[np.float6
     values = backend(stack).take(stack.reshape(stack.shape[0], -1), index.ravel())
     signs = (-1.0) ** corners.sum(axis=1)
     differences = np.abs(np.einsum("k,ckn->cn", signs, values.reshape(-1, *index.shape)))
-    # The median of whole numbers is coarse. A clipped mean is as robust, and is 0.7809 sigma.
+    # On integer data the median moves in large steps. A clipped mean does not; it is 0.7809 sigma.
     typical = np.median(differences, axis=1, keepdims=True) / _NORMAL_MAD
     mean = np.minimum(differences, 2 * typical).mean(axis=1)
     return mean / 0.7809 / np.sqrt(len(corners))

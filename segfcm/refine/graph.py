@@ -13,12 +13,13 @@ from segfcm.refine.merging import Tree
 
 _ITERATIONS = 6
 _STEEPNESS = 3.0
-_SPOT_RATIO, _LEAST_SPREAD = 70.0, 10.0  # Of squared colour differences.
+_SPOT_RATIO = 70.0  # A spot's squared colour difference, over the usual one in its surroundings.
+_LEAST_SPREAD = 10.0  # Added to the usual one, in squared Lab units.
 
 
 @dataclass(frozen=True, eq=False)
 class RegionGraph:
-    """Superpixels, their borders and the tree in which they merge, under one strength."""
+    """Superpixels, their borders and the tree in which they merge."""
 
     areas: Doubles
     colours: Doubles
@@ -28,7 +29,7 @@ class RegionGraph:
     lengths: Doubles
     tree: Tree
     strength: float
-    """The cost above which a merge crosses a real border, one between two things."""
+    """The cost above which a merge crosses a real border, one between two objects."""
 
     def realness(self, regions: int) -> Doubles:
         """For each merge, from 0 to 1, how surely it crosses a real border.
@@ -41,7 +42,7 @@ class RegionGraph:
         return 1 / (1 + np.exp(np.minimum(_STEEPNESS * (threshold - levels), 30)))
 
     def zones(self, regions: int, sure: float = 0.5) -> Index:
-        """For each superpixel, one that stands for all that it meets within real borders."""
+        """Group the superpixels that no real border separates. A group is named by one member."""
         zones = np.arange(len(self.areas))
         keeper, taken = self.tree.merges[self.realness(regions) < sure].T
         zones[taken] = keeper
@@ -53,8 +54,8 @@ class RegionGraph:
     def spots(self) -> Doubles:
         """For each superpixel, from 0 to 1, how surely it is a spot on an even ground.
 
-        Small things merge early. Unlike a stripe of a zebra, a cell on a slide lies far outside
-        the usual spread of colours around it.
+        Small objects merge early, so smoothing would erase them. They differ from texture in that
+        their colour lies far outside the usual spread of the colours around them.
         """
         zones = np.unique(self.zones(1, sure=0.9), return_inverse=True)[1]
         gaps = np.square([row - _medians(row, zones) for row in self.colours]).sum(axis=0)
@@ -64,7 +65,8 @@ class RegionGraph:
     def smooth(self, features: Floats, regions: int) -> Floats:
         """Scale the step in `features`, (n, superpixels), across each merge by its realness.
 
-        This is the shrinkage of Haar wavelets on the tree. Spots stay, and tint nothing.
+        This is the shrinkage of Haar wavelets on the tree. Spots keep their features, and have no
+        weight in the means of their neighbours.
         """
         merges, means = self.tree.merges, np.array(features.T, float, order="C")
         weights, steps = (
@@ -75,7 +77,7 @@ class RegionGraph:
         return np.ascontiguousarray(means.T + self.spots * (features - means.T), np.float32)
 
     def mean_field(self, memberships: Floats, strength: float) -> Floats:
-        """Pull `memberships`, (clusters, superpixels), toward those across unreal borders.
+        """Pull `memberships`, (clusters, superpixels), toward neighbours in the same object.
 
         `strength` is the log-odds that unanimous neighbours add. Memberships of 0 stay 0.
         """

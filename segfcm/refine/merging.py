@@ -31,7 +31,7 @@ def merge_regions(
     features: Floats,
     seeds: Index,
 ) -> Tree:
-    """Merge until no two regions touch, but for those with different `seeds` above 0.
+    """Merge neighbours until none is left. Regions with different `seeds` above 0 stay apart.
 
     `histograms` and `features` have a row a region, and `pairs` a row a border.
     """
@@ -110,7 +110,7 @@ def _merge(
         following[end], first[ends[end]] = first[ends[end]], end
     count, priced, a = 0, 0, 0
     while True:
-        # Price the borders of each region at first, and after that of the one that has grown.
+        # Compute the costs of the borders of `a`: first of every region, then of each merged one.
         end = first[a]
         while end >= 0:
             b, border = ends[end ^ 1], end // 2

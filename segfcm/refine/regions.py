@@ -8,7 +8,7 @@ from segfcm.errors import InputError
 from segfcm.ndimage.types import Index
 
 _SPECK_SHARE = 1 / 2000
-_LARGEST_SPECK = {2: 64, 3: 8}  # In a volume, a dozen voxels may be a lesion.
+_LARGEST_SPECK = {2: 64, 3: 8}  # By dimension. In a volume, a dozen voxels may be a lesion.
 
 
 def connected_regions(
@@ -72,7 +72,7 @@ def _speck_faces(parts: NDArray[np.integer], small: NDArray[np.bool_]) -> Index:
 
 
 def _owners(sizes: Index, faces: Index, min_size: int) -> Index:
-    """The part that each part ends up in. Joining only larger ones rules out cycles."""
+    """The part that each part ends up in. A part only joins a larger one, so there is no cycle."""
     count = len(sizes)
     owner = np.arange(count)
     while True:

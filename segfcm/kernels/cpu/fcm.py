@@ -74,7 +74,7 @@ def _pass(
     sums: NDArray[np.float64],
 ) -> None:
     clusters, features = centers.shape
-    # Rows that start on a cache line are never loaded in two halves.
+    # The scratch rows are aligned to cache lines, so that no vector load spans two.
     skip, rows = -np.int64(room.ctypes.data) % 64 // 4, 2 * clusters + 4
     scratch = room[skip : skip + rows * _BLOCK].reshape(rows, _BLOCK)
     least, total, ones = scratch[-1], scratch[-2], scratch[-3]
@@ -119,7 +119,9 @@ def _pass(
                     cost[i] += (x[i] - v) * (x[i] - v)
             if m != 2:
                 for i in range(n):
-                    least[i] = smaller(least[i], cost[i]) + LEAST_COST  # Never a masked store.
+                    least[i] = (
+                        smaller(least[i], cost[i]) + LEAST_COST
+                    )  # The sum avoids a masked store.
 
         for k in range(clusters):
             cost, u = scratch[k], scratch[clusters + k]

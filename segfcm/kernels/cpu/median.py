@@ -15,7 +15,10 @@ _RUN = 256
 
 
 def median_filter(stack: Floats, grid: Grid) -> Floats:
-    """Each channel's median over 3 voxels a fine axis. A voxel stands in for absent neighbours."""
+    """Each channel's median over 3 voxels along each fine axis.
+
+    A neighbour outside the mask is replaced by the voxel itself.
+    """
     offsets, out = box_offsets(grid.fine_axes), np.empty_like(stack)
     network, last = _median_network(len(offsets))
 

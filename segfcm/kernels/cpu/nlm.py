@@ -8,7 +8,7 @@ from segfcm.kernels.cpu.tiles import filter_tiles
 from segfcm.kernels.formulas import ZERO, f32, likeness, patch_cost, patch_weight
 from segfcm.ndimage.types import Floats
 
-_RUN = 4096  # Voxels that meet every offset while they are in the cache.
+_RUN = 4096  # So many voxels stay in the cache while all offsets are applied to them.
 _SHORT_RUN = 512
 
 
@@ -24,7 +24,7 @@ def non_local_means(
     """Average each voxel of `volume`, (z, y, x), with those at plus and minus `offsets`, (n, 3).
 
     A patch is 3 x 3 x 3 voxels that lie `patch` apart along each axis. `variance` is the mean
-    squared difference that noise explains; weights end 1 / `reach` past it.
+    squared difference that noise explains; a weight falls to 0 at 1 / `reach` above it.
     """
 
     def work(strides: NDArray[np.intp], tile: Floats) -> Floats:
@@ -113,6 +113,7 @@ def _guided(
     scratch: Floats,
     means: Floats,
 ) -> None:
+    """Fill `means`. First, NaN in `tile` becomes 0, since a weight of 0 would not cancel it."""
     total, weight = scratch[0], scratch[1]
     for i in range(len(tile)):
         means[i] = tile[i] if tile[i] == tile[i] else ZERO

@@ -1,4 +1,4 @@
-"""Morphological reconstruction by alternating raster sweeps (Vincent 1993)."""
+"""Morphological reconstruction by alternating raster scans (Vincent 1993)."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,13 +13,15 @@ def reconstruct(marker: Floats, ceiling: Floats, across_slices: bool) -> Floats:
     marker, ceiling = (np.pad(each, 1, constant_values=-np.inf) for each in (marker, ceiling))
     pending, backward = np.ones(marker.shape[:2], bool), False
     while pending[1:-1, 1:-1].any():
-        _sweep(marker, ceiling, int(across_slices), backward, pending, np.empty_like(marker[0, 0]))
+        _raster_scan(
+            marker, ceiling, int(across_slices), backward, pending, np.empty_like(marker[0, 0])
+        )
         backward = not backward
     return marker[1:-1, 1:-1, 1:-1]
 
 
 @kernel
-def _sweep(
+def _raster_scan(
     marker: Floats,
     ceiling: Floats,
     reach: int,
@@ -27,7 +29,7 @@ def _sweep(
     pending: NDArray[np.bool_],
     highest: Floats,
 ) -> None:
-    """Settle each `pending` row against its neighbours, which are pending again if it rose."""
+    """Dilate each `pending` row from its neighbours. If it changes, they become pending."""
     depth, height, width = marker.shape
     for turn in range((depth - 2) * (height - 2)):
         at = (depth - 2) * (height - 2) - 1 - turn if backward else turn

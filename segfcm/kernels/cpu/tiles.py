@@ -27,9 +27,9 @@ def filter_tiles(
     size = _VOLUME_TILE if halo[0] else _PLANE_TILE
 
     def one(corner: tuple[int, ...]) -> None:
-        cell = tuple(slice(at, at + side) for at, side in zip(corner, size, strict=True))
-        out[cell] = 0
-        box = bounding_box(mask[cell])
+        region = tuple(slice(at, at + side) for at, side in zip(corner, size, strict=True))
+        out[region] = 0
+        box = bounding_box(mask[region])
         if box[0].start == box[0].stop:
             return
         start = np.add(corner, [part.start for part in box])

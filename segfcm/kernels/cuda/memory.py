@@ -128,7 +128,7 @@ def download(array: DeviceArray) -> NDArray[Any]:
 
 
 def _staged(flat: NDArray[Any]) -> Iterator[tuple[slice, NDArray[Any]]]:
-    """Each part of `flat`, with page-locked room for it, which the card reads far faster."""
+    """Yield each part of `flat` with a page-locked buffer for it, which is faster to transfer."""
     if not hasattr(_own, "room"):
         _own.room = cuda.pinned_array(_STAGING_BYTES, np.uint8)
     room = _own.room.view(flat.dtype)
