@@ -15,7 +15,7 @@ from segfcm.api.auxiliary import AuxiliaryLoader
 from segfcm.api.models import with_model
 from segfcm.config import Request, Settings
 from segfcm.config.idle import idle_settings
-from segfcm.errors import InputError
+from segfcm.errors import InputError, SettingsError
 from segfcm.image import Image
 from segfcm.io.arrays import with_spacing
 from segfcm.model import Model
@@ -76,6 +76,8 @@ def plan(
     """Read the input, choose its preset if none is named, and load the auxiliary inputs."""
     asked, model = with_model(asked, arrays)
     early = asked.settings()
+    if early.format == "bids":
+        raise SettingsError("--format bids is for a study; use 'segfcm batch STUDY -o OUT'")
     with limit_threads(early.threads):
         image = _as_image(given, early, channel_axis)
         preset, reason = (asked.preset, None) if asked.preset else choose_preset(image)

@@ -113,8 +113,9 @@ class ConstraintSettings(Group):
 class OutputSettings(Group):
     """Output and running"""
 
-    format: Word[Literal["auto", "dicom-seg"]] = Field(
-        "auto", description="dicom-seg adds a DICOM segmentation to the outputs."
+    format: Word[Literal["auto", "dicom-seg", "bids"]] = Field(
+        "auto",
+        description="dicom-seg adds a DICOM segmentation; bids writes a batch as derivatives.",
     )
     maps: Items[Word[Literal["bias-field", "corrected", "uncertainty"]]] = Field(
         (), description="Further maps to write."
