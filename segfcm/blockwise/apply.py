@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 
 from segfcm.blockwise import blocks
 from segfcm.blockwise.overview import Overview
+from segfcm.blockwise.store import PreprocessedStore
 from segfcm.config import Settings
 from segfcm.io.zarr import Volume, create_map
-from segfcm.model import Model, Normalisation
+from segfcm.model import Model
 from segfcm.palette import palette
 from segfcm.partition import Partition, Record
 from segfcm.pipeline.auxiliary import AuxiliaryInputs
 from segfcm.pipeline.outputs import Run, wanted_outputs, with_outputs
 from segfcm.pipeline.predict import on_input_grid, predict
-from segfcm.pipeline.preprocess import preprocess
 from segfcm.pipeline.representations import represent
 from segfcm.progress import counted, quiet
 
@@ -37,16 +37,12 @@ class Totals(NamedTuple):
 
 
 def apply_in_blocks(
-    overview: Overview,
-    settings: Settings,
-    normalisation: Normalisation,
-    model: Model,
-    reach: int,
-    folder: Path,
+    overview: Overview, store: PreprocessedStore, settings: Settings, model: Model, folder: Path
 ) -> Totals:
-    """Write the maps into `folder`. Each block is read `reach` past its edges."""
+    """Write the maps into `folder`. The settings must give the strengths."""
+    reach, auxiliary = blocks.cluster_reach(settings), AuxiliaryInputs()
     volume, clusters = overview.volume, len(model.centers)
-    maps_at_once = 3 * (volume.channels + model.centers.shape[1]) + 4 * clusters
+    maps_at_once = volume.channels + 3 * model.centers.shape[1] + 4 * clusters
     block = blocks.block_shape(volume.shape, volume.chunks, 4 * maps_at_once, reach)
     chunks = [min(size, _CHUNK[len(volume.shape)]) for size in block]
     pyramid = _label_pyramid(folder / LABELS, volume, chunks, clusters)
@@ -60,17 +56,15 @@ def apply_in_blocks(
     parts = blocks.boxes(volume.shape, block)
     for box in counted(parts, len(parts), "blocks"):
         outer = blocks.widened(box, reach, volume.shape)
-        (image, mask), core = overview.read(outer), blocks.within(box, outer)
-        if not mask[core].any():
+        prepared, core = store.image(outer), blocks.within(box, outer)
+        if not prepared.grid.mask.reshape(prepared.shape)[core].any():
             continue
-        auxiliary = AuxiliaryInputs(mask)
         with quiet():
-            prepared = preprocess(image, settings, auxiliary, normalisation)
             found = predict(represent(prepared, settings, auxiliary, model.projection), model)
         labels, found = on_input_grid(found, prepared)
         part = Partition(labels[core], found[:, *core], model.input_centers, model, Record())
         pyramid[0][box], soft[:, *box] = part.labels, part.memberships
-        part = with_outputs(Run(image, settings, auxiliary, prepared, part))
+        part = with_outputs(Run(overview.coarse, settings, auxiliary, prepared, part))
         for name, array in part.maps.items():
             maps[name][box] = array
         there, here = blocks.strided(box, overview.strides.tolist())

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,14 @@ from numpy.typing import NDArray
 from segfcm.blockwise import blocks
 from segfcm.blockwise.overview import Mask, Overview
 from segfcm.grid import Grid
-from segfcm.image import Image
+from segfcm.io.zarr import Box
 from segfcm.ndimage.subsampling import jittered, sample_stride, subsample
-from segfcm.pipeline.patches import patch_index, patch_middle, patch_shape
+from segfcm.pipeline import patches
 from segfcm.pipeline.preprocessed import as_volume
 from segfcm.progress import counted
+
+Points = NDArray[np.intp]
+"""Voxels of the whole volume, shape (n, axes)."""
 
 _MOST_POINTS = 1 << 23
 
@@ -31,62 +34,50 @@ class _PatchGrid(Grid):
         return self.middles
 
 
-class Patches(NamedTuple):
-    values: NDArray[np.float32]
-    """Shape (channel, z, y, x), with the patches side by side along x."""
-    grid: Grid
-    raw_middles: NDArray[Any]
-    """The input's values at the grid's sample, (n, channel)."""
+def sample_points(overview: Overview, most: int) -> Points:
+    """The voxels that `Grid.sample` would try; about `most` at most are in the mask."""
+    first, last = overview.extent.corners()
+    size, count = int(np.prod(last - first)), overview.extent.count
+    stride = max(sample_stride(count), size / _MOST_POINTS)
+    index = subsample(jittered(size, stride), most * size // count)
+    return np.transpose(np.unravel_index(index, last - first)) + first
+
+
+def most_patches(overview: Overview, side: int, budget: int) -> int:
+    """How many patches hold `budget` values."""
+    return max(budget // (int(_size(overview, side).prod()) * overview.volume.channels), 8)
 
 
 def cut_patches(
-    overview: Overview,
-    side: int,
-    budget: int,
-    treat: Callable[[Image, Mask], NDArray[Any]],
-    reach: int = 0,
-) -> Patches:
-    """Patches of `budget` values at most.
+    overview: Overview, read: Callable[[Box], tuple[NDArray[Any], Mask]], points: Points, side: int
+) -> tuple[NDArray[Any], Grid, Points]:
+    """The patches around `points` side by side, (channel, z, y, x), their grid and their points.
 
-    `treat` turns a block, read `reach` past its edges, into (channel, [z,] y, x) to cut from.
+    `read` gives a box's values, (channel, [z,] y, x), and its mask. Points outside are dropped.
     """
-    shape, channels = overview.volume.shape, overview.volume.channels
-    in_3d = (1, *shape)[-3:]
-    size = patch_shape(in_3d, side)
-    points = _sample_points(overview, max(budget // (int(size.prod()) * channels), 8))
+    shape, size = overview.volume.shape, _size(overview, side)
     origins, found = points // overview.block * overview.block, []
     parts = blocks.boxes(shape, overview.block)
     for box in counted(parts, len(parts), "blocks sampled"):
         (own,) = np.nonzero((origins == [at.start for at in box]).all(axis=1))
         if not len(own):
             continue
-        image, mask = overview.read(outer := blocks.widened(box, reach + side // 2, shape))
-        middles = np.ravel_multi_index(
-            tuple((points[own] - [at.start for at in outer]).T), mask.shape
-        )
-        if not (kept := mask.reshape(-1)[middles]).any():
-            continue
-        index, inside = patch_index(as_volume(mask), middles[kept], side, in_3d)
-        values = treat(image, mask).reshape(channels, -1).take(index, axis=1)
-        raw = image.array.reshape(-1, channels)[middles[kept]]
-        found.append((own[kept], raw, np.where(inside, values, 0).astype("f4", copy=False), inside))
-    numbers, raws, stacks, masks = zip(*found, strict=True)
-    order = np.argsort(np.concatenate(numbers))
-
-    def joined(pieces: tuple[NDArray[Any], ...]) -> NDArray[Any]:
-        row = np.concatenate(pieces, axis=-1)
-        return row.reshape(*row.shape[:-1], -1, size[2]).take(order, axis=-2).reshape(row.shape)
-
-    inside, (z, y, x) = joined(masks), patch_middle(size)
-    middles = np.ravel_multi_index((z, y, x + size[2] * np.arange(len(order))), inside.shape)
+        values, mask = read(outer := blocks.widened(box, side // 2, shape))
+        local = points[own] - [at.start for at in outer]
+        kept = mask[*local.T]
+        middles = [*[np.zeros(kept.sum(), np.intp)] * (3 - len(shape)), *local[kept].T]
+        cuts = [patches.cut(as_volume(each), middles, size) for each in (mask, *values)]
+        found.append((own[kept], *cuts))
+    numbers, *maps = zip(*found, strict=True)
+    order = np.argsort(used := np.concatenate(numbers))
+    inside = patches.mask_side_by_side(np.concatenate(maps[0])[order])
+    stack = np.stack([patches.side_by_side(np.concatenate(each)[order]) for each in maps[1:]])
+    np.copyto(stack, 0, where=~inside)
+    z, y, x = patches.patch_middle(size)
+    sample = np.ravel_multi_index((z, y, x + size[2] * np.arange(len(order))), inside.shape)
     steps = (1.0, *overview.volume.geometry.steps(len(shape)))[-3:]
-    return Patches(joined(stacks), _PatchGrid(inside, steps, middles), np.concatenate(raws)[order])
+    return stack, _PatchGrid(inside, steps, sample), points[used[order]]
 
 
-def _sample_points(overview: Overview, most: int) -> NDArray[np.intp]:
-    """Voxels, (n, axes), as `Grid.sample` takes them; about `most` at most are in the mask."""
-    first, last = overview.extent.corners()
-    size, count = int(np.prod(last - first)), overview.extent.count
-    stride = max(sample_stride(count), size / _MOST_POINTS)
-    index = subsample(jittered(size, stride), most * size // count)
-    return np.transpose(np.unravel_index(index, last - first)) + first
+def _size(overview: Overview, side: int) -> patches.Size:
+    return patches.patch_size((1, *overview.volume.shape)[-3:], side)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Unpack
 
 import numpy as np
@@ -18,7 +19,8 @@ from segfcm.api.segment import naming
 from segfcm.blockwise import blocks
 from segfcm.blockwise.apply import LABELS, MEMBERSHIPS, apply_in_blocks
 from segfcm.blockwise.overview import Overview
-from segfcm.blockwise.sampling import stand_in
+from segfcm.blockwise.sampling import raw_stand_in, stand_in
+from segfcm.blockwise.store import PreprocessedStore
 from segfcm.config import Request, Settings, request
 from segfcm.config.idle import idle_settings
 from segfcm.config.keywords import Keywords
@@ -27,13 +29,14 @@ from segfcm.image import Source
 from segfcm.io.folder import check_replaceable, staged
 from segfcm.io.zarr import open_volume
 from segfcm.methods import METHODS
-from segfcm.model import Model, Normalisation
+from segfcm.model import Model
 from segfcm.parallel import limit_threads
 from segfcm.partition import Cluster, Record, cluster_table
 from segfcm.pipeline.adapt import fit_or_adapt
 from segfcm.pipeline.auxiliary import AuxiliaryInputs
 from segfcm.pipeline.representations.voxels import voxel_representation
 from segfcm.pipeline.run import described
+from segfcm.pipeline.stages import gaussian_width
 from segfcm.progress import stage
 
 
@@ -109,11 +112,10 @@ def run_blockwise(
             place = Source(volume.path, (), "zarr", str(settings.series), settings.volume)
             source["identity"] = io.identity(place)
         check_replaceable(folder, identity_of(source), settings.overwrite)
-        with naming(volume.path):
-            model, record, for_blocks = _fit(overview, settings, given_model)
         with staged(folder, identity_of(source), settings.overwrite) as scratch:
-            fixed, normalisation, reach = for_blocks
-            totals = apply_in_blocks(overview, fixed, normalisation, model, reach, scratch)
+            with naming(volume.path), TemporaryDirectory(dir=scratch) as work:
+                store, fixed, model, record = _fit(overview, settings, given_model, Path(work))
+                totals = apply_in_blocks(overview, store, fixed, model, scratch)
             stage("Writing")
             labels, auxiliary = totals.coarse_labels, AuxiliaryInputs()
             crisp = np.broadcast_to(np.float32(1), (len(model.centers), *labels.shape))
@@ -134,16 +136,19 @@ def run_blockwise(
 
 
 def _fit(
-    overview: Overview, settings: Settings, given: Model | None
-) -> tuple[Model, Record, tuple[Settings, Normalisation, int]]:
-    """The model and its record, then the settings, normalisation and overlap of every block."""
-    image, settings = stand_in(overview, settings, given.normalisation if given else None)
+    overview: Overview, settings: Settings, given: Model | None, work: Path
+) -> tuple[PreprocessedStore, Settings, Model, Record]:
+    """Preprocess into `work` and fit. The settings that come back leave nothing to a block."""
+    raw, points = raw_stand_in(overview, settings, given.normalisation if given else None)
+    fixed = {}
+    if settings.denoise == "gaussian":
+        fixed["denoise_width"] = gaussian_width(raw, settings)
+    store = PreprocessedStore(overview, settings.model_copy(update=fixed), raw, work)
+    image = stand_in(overview, settings, store, raw, points)
     projection = given.projection if given else None
     voxels = voxel_representation(image, settings, AuxiliaryInputs(), projection)
     model, record = fit_or_adapt(voxels, given)
-    strengths = {"mrf_strength": voxels.mrf_strength(model.centers)}
+    fixed["mrf_strength"] = voxels.mrf_strength(model.centers)
     if METHODS[settings.method].follows_noise:
-        strengths["spatial_strength"] = voxels.spatial_strength(model.plain_centers)
-    fixed = settings.model_copy(update=strengths)
-    reach = blocks.stage_reach(fixed, image) + blocks.cluster_reach(fixed)
-    return model, record, (fixed, image.normalisation, reach)
+        fixed["spatial_strength"] = voxels.spatial_strength(model.plain_centers)
+    return store, settings.model_copy(update=fixed), model, record

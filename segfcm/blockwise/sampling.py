@@ -1,82 +1,68 @@
-"""An image in memory that stands for a large volume, and what is measured on it for all blocks."""
+"""An image in memory that stands for a large volume: the volume if it is small, or patches."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.blockwise import blocks
 from segfcm.blockwise.overview import Mask, Overview
-from segfcm.blockwise.patches import cut_patches
+from segfcm.blockwise.patches import Points, cut_patches, most_patches, sample_points
+from segfcm.blockwise.store import PreprocessedStore
 from segfcm.config import Settings
-from segfcm.image import Image
-from segfcm.kernels import to_host
+from segfcm.io.zarr import Box
+from segfcm.kernels import beside, to_host
 from segfcm.methods import METHODS
 from segfcm.model import Normalisation
+from segfcm.ndimage.subsampling import subsample
 from segfcm.pipeline.auxiliary import AuxiliaryInputs
 from segfcm.pipeline.patches import wide_side
-from segfcm.pipeline.preprocess import preprocess
+from segfcm.pipeline.preprocess import normalise
 from segfcm.pipeline.preprocessed import PreprocessedImage
-from segfcm.pipeline.stages import STEPS, gaussian_width
-from segfcm.preprocess.noise import measure_noise
-from segfcm.progress import quiet
 
 _PATCH_VALUES = 1 << 26
 _ITERATED_VALUES = 1 << 23  # For methods that iterate over every voxel of the patches.
 _NOISE_SIDE = 6  # Noise is compared up to three voxels ahead.
 
 
-def stand_in(
+def raw_stand_in(
     overview: Overview, settings: Settings, given: Normalisation | None
-) -> tuple[PreprocessedImage, Settings]:
-    """The preprocessed volume if it is small, or else patches of it.
+) -> tuple[PreprocessedImage, Points | None]:
+    """The stand-in before any stage, and the voxels that its patches lie around.
 
-    With its normalisation and the settings that come back, a block has nothing left to measure.
+    Its normalisation holds the limits and the noise, so that a block has nothing left to measure.
     """
-    raw = _measured(overview, settings, given)
-    normalisation = raw.normalisation
-    if settings.denoise == "gaussian":
-        settings = settings.model_copy(update={"denoise_width": gaussian_width(raw, settings)})
+    settings = settings.model_copy(update={"device": "cpu"})
     if overview.whole:
-        return preprocess(
-            overview.coarse, settings, AuxiliaryInputs(overview.inside), given
-        ), settings
+        return normalise(overview.coarse, settings, AuxiliaryInputs(overview.inside), given), None
 
-    def preprocessed(image: Image, mask: Mask) -> NDArray[np.float32]:
-        with quiet():
-            block = preprocess(image, settings, AuxiliaryInputs(mask), normalisation)
-        return block.uncrop(to_host(block.values))
+    def read(box: Box) -> tuple[NDArray[Any], Mask]:
+        image, mask = overview.read(box)
+        return np.moveaxis(image.array.reshape(*mask.shape, -1), -1, 0), mask
 
-    side, budget = 3 + max(normalisation.correlation_length, 2), _PATCH_VALUES
-    if METHODS[settings.method].problem:
-        side, budget = wide_side(overview.volume.shape), _ITERATED_VALUES
-    reach = blocks.stage_reach(settings, raw)
-    values, grid, middles = cut_patches(overview, side, budget, preprocessed, reach)
-    assert normalisation.limits is not None
-    low, high = normalisation.limits.T
-    clipped = None if raw.colour else ((middles <= low) | (middles >= high)).any(axis=1)
-    return PreprocessedImage(values, grid, raw.colour, normalisation, clipped), settings
-
-
-def _measured(
-    overview: Overview, settings: Settings, given: Normalisation | None
-) -> PreprocessedImage:
-    """The normalised stand-in. Patches show the noise, and which far values form a structure."""
-    no_stages = settings.model_copy(update=dict.fromkeys(STEPS, "none") | {"device": "cpu"})
-    if overview.whole:
-        return preprocess(overview.coarse, no_stages, AuxiliaryInputs(overview.inside), given)
-
-    def channels(image: Image, mask: Mask) -> NDArray[np.float32]:
-        return np.moveaxis(image.array.reshape(*mask.shape, -1), -1, 0)
-
-    values, grid, _ = cut_patches(overview, _NOISE_SIDE, _PATCH_VALUES, channels)
+    points = sample_points(overview, most_patches(overview, _NOISE_SIDE, _PATCH_VALUES))
+    values, grid, points = cut_patches(overview, read, points, _NOISE_SIDE)
     mask = grid.mask if overview.coarse.ndim == 3 else grid.mask[0]
     image = overview.image(np.moveaxis(values, 0, -1).reshape(*mask.shape, -1))
-    image = replace(image, colour=overview.coarse.colour)
-    raw = preprocess(image, no_stages, AuxiliaryInputs(mask), given)
-    assert raw.normalisation.limits is not None
-    # The noise is measured again, at the voxels that a run in memory would take.
-    np.clip(values.T, *raw.normalisation.limits.T, out=values.T)
-    noise, length = measure_noise(values, grid)
-    measured = replace(raw.normalisation, noise=noise, correlation_length=length)
-    return replace(raw, normalisation=measured)
+    return normalise(image, settings, AuxiliaryInputs(mask), given, grid), points
+
+
+def stand_in(
+    overview: Overview,
+    settings: Settings,
+    store: PreprocessedStore,
+    raw: PreprocessedImage,
+    points: Points | None,
+) -> PreprocessedImage:
+    """The stand-in after the stages, sampled at the same voxels as `raw`."""
+    if points is None:
+        whole = store.image(tuple(slice(0, size) for size in overview.volume.shape))
+        values = np.ascontiguousarray(to_host(whole.values)[:, *raw.box])
+        return replace(raw, values=beside(whole.values, values))
+    side, budget = 3 + max(raw.normalisation.correlation_length, 2), _PATCH_VALUES
+    if METHODS[settings.method].problem:
+        side, budget = wide_side(overview.volume.shape), _ITERATED_VALUES
+    used = subsample(np.arange(len(points)), most_patches(overview, side, budget))
+    values, grid, _ = cut_patches(overview, store.read, points[used], side)
+    clipped = None if raw.clipped is None else raw.clipped[used]
+    return PreprocessedImage(values, grid, raw.colour, raw.normalisation, clipped)

@@ -1,41 +1,44 @@
 """Patches around chosen voxels, laid side by side so that they can be treated as one image."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from segfcm.ndimage.types import Mask
 
+Size = NDArray[np.intp]
 
-def wide_side(shape: tuple[int, ...]) -> int:
+
+def wide_side(shape: Sequence[int]) -> int:
     """The side of a patch within which a method's neighbour terms can settle."""
     return 16 if np.count_nonzero(np.array(shape) > 1) == 3 else 40
 
 
-def patch_shape(shape: tuple[int, ...], side: int) -> NDArray[np.intp]:
-    """The (z, y, x) size of a patch, with one more column that parts it from the next."""
+def patch_size(shape: Sequence[int], side: int) -> Size:
+    """The size of a patch of a (z, y, x) volume, with one more column to part it from the next."""
     return np.where(np.array(shape) > 1, side, 1) + np.array([0, 0, 1])
 
 
-def patch_middle(size: NDArray[np.intp]) -> NDArray[np.intp]:
-    """Where in a patch of this shape the chosen voxel lies."""
+def patch_middle(size: Size) -> Size:
+    """Where in a patch the chosen voxel lies."""
     return (size - np.array([1, 1, 2])) // 2
 
 
-def patch_index(
-    mask: Mask, middles: NDArray[np.intp], side: int, shape: tuple[int, ...] | None = None
-) -> tuple[NDArray[np.intp], Mask]:
-    """Flat indices into a (z, y, x) `mask` of patches side by side along x, and which count.
+def cut(volume: NDArray[Any], middles: Sequence[NDArray[np.intp]], size: Size) -> NDArray[Any]:
+    """The patches, (n, *size), around the z, y and x of `middles`; 0 past the volume's edges."""
+    before = patch_middle(size)
+    padded = np.pad(volume, np.transpose([before, size - 1 - before]))
+    return sliding_window_view(padded, tuple(size))[*middles]
 
-    `middles` are flat indices. `shape` is that of the whole volume, if `mask` is of a part.
-    """
-    size = patch_shape(shape or mask.shape, side)
-    z, y, x = (np.arange(n) - at for n, at in zip(size, patch_middle(size), strict=True))
-    offsets = z[:, None, None, None], y[:, None, None], x
-    index, inside = np.zeros((), np.intp), np.arange(size[2]) < size[2] - 1
-    places = np.unravel_index(middles, mask.shape)
-    for place, offset, length in zip(places, offsets, mask.shape, strict=True):
-        wanted = place[:, None] + offset
-        inside = inside & (wanted >= 0) & (wanted < length)
-        index = index * length + wanted.clip(0, length - 1)
-    inside &= mask.reshape(-1)[index]
-    return index.reshape(*size[:2], -1), inside.reshape(*size[:2], -1)
+
+def side_by_side(patches: NDArray[Any]) -> NDArray[Any]:
+    """(n, z, y, x) as one volume, with the patches in a row along x."""
+    return np.moveaxis(patches, 0, 2).reshape(*patches.shape[1:3], -1)
+
+
+def mask_side_by_side(patches: Mask) -> Mask:
+    """`side_by_side` for a mask, which leaves out the column between two patches."""
+    return side_by_side(patches & (np.arange(patches.shape[-1]) < patches.shape[-1] - 1))

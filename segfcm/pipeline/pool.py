@@ -11,8 +11,8 @@ from segfcm.fcm.subsampling import draw
 from segfcm.methods import METHODS
 from segfcm.model import Model, Normalisation, Projection
 from segfcm.ndimage.subsampling import subsample
+from segfcm.pipeline import patches
 from segfcm.pipeline.gain import fit_gain
-from segfcm.pipeline.patches import patch_index, wide_side
 from segfcm.pipeline.sample import Sample, Source
 
 _PATCH_UNITS = 16  # For each sampled unit, since the voxels of one patch say much the same.
@@ -63,9 +63,9 @@ class Pool:
         scores = case.count_scores() if counts else {}
         counting = reduced(case.counting_sample()) if counts and not scores else plain
         wholes = case.whole(clusters) if METHODS[settings.method].problem else []
-        patches = [in_model_space(_patches(whole, _PATCH_UNITS * size)) for whole in wholes]
+        cut = [in_model_space(_patches(whole, _PATCH_UNITS * size)) for whole in wholes]
         space = reference.normalisation, reference.projection, case.colour
-        return cls(settings, *space, plain, smoothed, counting, [scores], patches)
+        return cls(settings, *space, plain, smoothed, counting, [scores], cut)
 
     @classmethod
     def joined(cls, cases: Sequence["Pool"]) -> "Pool":
@@ -81,7 +81,7 @@ class Pool:
             smoothed=samples("smoothed"),
             counting=samples("counting"),
             scores=[scores for case in cases for scores in case.scores],
-            patches=[patches for case in cases for patches in case.patches],
+            patches=[each for case in cases for each in case.patches],
         )
 
     def sample(self, clusters: int = 2, plain_centers: Centers | None = None) -> Sample:
@@ -108,7 +108,9 @@ def _patches(whole: Sample, most: int) -> Sample:
     assert grid is not None
     if grid.mask.size <= most:
         return replace(whole.take(np.arange(grid.mask.size)), grid=grid)
-    side = wide_side(grid.mask.shape)
-    size = int(np.prod(np.minimum(grid.mask.shape, side)))
-    index, inside = patch_index(grid.mask, subsample(grid.sample, max(most // size, 1)), side)
-    return replace(whole.take(index.ravel()), grid=replace(grid, mask=inside))
+    size = patches.patch_size(grid.mask.shape, patches.wide_side(grid.mask.shape))
+    middles = grid.places(subsample(grid.sample, max(most // int(size.prod()), 1)))
+    index = patches.cut(np.arange(grid.mask.size).reshape(grid.mask.shape), middles, size)
+    inside = patches.mask_side_by_side(patches.cut(grid.mask, middles, size))
+    taken = whole.take(patches.side_by_side(index).ravel())
+    return replace(taken, grid=replace(grid, mask=inside))

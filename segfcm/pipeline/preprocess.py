@@ -39,9 +39,7 @@ def preprocess(
 
     `given` is the normalisation of a model. If it holds limits and noise, nothing is measured.
     """
-    prepared = _normalised(image, settings, auxiliary, given)
-    if given is None:
-        _require_distinct_values(prepared, settings)
+    prepared = normalise(image, settings, auxiliary, given)
     watch("input", prepared)
     for name, chosen in chosen_stages(settings).items():
         stage(STEPS[name].doing)
@@ -50,17 +48,22 @@ def preprocess(
     return prepared
 
 
-def _normalised(
-    image: Image, settings: Settings, auxiliary: AuxiliaryInputs, given: Normalisation | None
+def normalise(
+    image: Image,
+    settings: Settings,
+    auxiliary: AuxiliaryInputs,
+    given: Normalisation | None = None,
+    grid: Grid | None = None,
 ) -> PreprocessedImage:
+    """Mask, crop and normalise. With a `grid` of the image's size, take that and do not crop."""
     stage("Masking")
     channels = auxiliary.all_channels(image)
     if given is not None:
         check_alike(given, image.acquisition.modality, len(channels))
     mask, warnings = choose_mask(image, channels, auxiliary.mask, settings)
-    box = bounding_box(as_volume(mask))
+    box = (slice(None),) * 3 if grid else bounding_box(as_volume(mask))
     steps = (1.0, *image.geometry.steps(image.ndim))[-3:]
-    grid = Grid(np.ascontiguousarray(as_volume(mask)[box]), steps)
+    grid = grid or Grid(np.ascontiguousarray(as_volume(mask)[box]), steps)
     volumes = [as_volume(channel)[box] for channel in channels]
     colour = image.colour and not auxiliary.channels
     normalisation = normalisation_of(image, volumes, grid, colour, settings, given)
@@ -72,6 +75,8 @@ def _normalised(
     prepared = PreprocessedImage(
         values, grid, colour, normalisation, box=box, shape=image.shape, warnings=tuple(warnings)
     )
+    if given is None:
+        _require_distinct_values(prepared, settings)
     if colour or given is normalisation:  # A block of a large volume is never sampled.
         return prepared
     low, high = normalised_limits(normalisation)[..., None]
