@@ -23,8 +23,9 @@ from sklearn.metrics import adjusted_rand_score
 from threadpoolctl import threadpool_limits
 
 from segfcm import FuzzyCMeans
+from segfcm.config.solver import SolverSettings
 from segfcm.fcm import FuzzyEquivalence
-from segfcm.fcm.fitting import Options, measured
+from segfcm.fcm.fitting import measured
 from segfcm.fcm.mahalanobis import GustafsonKessel, first_norms
 from segfcm.fcm.samples import Samples
 from segfcm.fcm.solver import converge
@@ -65,7 +66,9 @@ def an_iteration(run: Run, most: int, repeats: int = 3) -> float:
 
 def ours(X: np.ndarray, start: np.ndarray, m: float = 2, metric: str = "euclidean") -> Run:
     """The solver's loop alone: a whole fit may reseed, and so make more passes than it reports."""
-    samples = measured(Samples(np.ascontiguousarray(X.T, np.float32), m), Options(metric=metric))
+    samples = measured(
+        Samples(np.ascontiguousarray(X.T, np.float32), m), SolverSettings(metric=metric)
+    )
 
     def run(count: int) -> int:
         problem = samples

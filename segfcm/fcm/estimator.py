@@ -19,11 +19,13 @@ from sklearn.utils import ClassifierTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from segfcm.config.group import word
+from segfcm.config.solver import SolverSettings
 from segfcm.errors import InputError
 from segfcm.fcm import fitting, robust, search
-from segfcm.fcm.parameters import checked_options, checked_weights, given_centers
+from segfcm.fcm.ordering import label_order
+from segfcm.fcm.parameters import checked_settings, checked_weights, given_centers
 from segfcm.fcm.samples import Centers, Samples
-from segfcm.fcm.search import Options
 from segfcm.fcm.seeding import TooFewValuesError
 from segfcm.fcm.solver import Fit
 from segfcm.fcm.spectral import embedded
@@ -35,7 +37,9 @@ from segfcm.parallel import limit_threads
 
 Weights = NDArray[np.float64]
 
+_DEFAULTS = SolverSettings()
 _REMEMBERED_ROWS = 16384
+_ORDERING_FEATURES = 8  # Sorting by each of thousands of features would be slow.
 
 
 class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -94,7 +98,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     cluster_centers_: Centers
     labels_: NDArray[np.int32]
     outlier_scores_: Floats
-    _options: fitting.Options
+    _options: SolverSettings
     _memory: tuple[Table, Weights]
     """Weighted rows that stand for all that were seen."""
 
@@ -104,12 +108,12 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         *,
         m: float | str = "auto",
         init: str | ArrayLike = "k-means++",
-        n_init: int = fitting.Options.restarts,
+        n_init: int = _DEFAULTS.restarts,
         metric: str = "euclidean",
         robust: bool = False,
-        tol: float = fitting.Options.tol,
-        max_iter: int = fitting.Options.max_iter,
-        max_clusters: int = fitting.Options.max_clusters,
+        tol: float = _DEFAULTS.tol,
+        max_iter: int = _DEFAULTS.max_iter,
+        max_clusters: int = _DEFAULTS.max_clusters,
         random_state: int | np.random.RandomState | None = 0,
         device: str = "cpu",
         threads: int | None = None,
@@ -212,7 +216,9 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             1 - cosine for that metric.
         """
         squared = self._distances(X).T.astype(float)
-        return squared / 2 if self.metric == "cosine" else np.sqrt(squared) * self._scaling.scale
+        if self._options.metric == "cosine":
+            return squared / 2
+        return np.sqrt(squared) * self._scaling.scale
 
     def score(self, X: Table, y: None = None, sample_weight: ArrayLike | None = None) -> float:
         """Compute the negated objective on a table, so that more is better.
@@ -262,17 +268,18 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         return hasattr(self, "cluster_centers_")
 
     def _fit(self, table: Table, weights: Weights | None, earlier: Centers | None) -> Self:
-        options = checked_options(self)
-        least = 2 if isinstance(self.n_clusters, str) else self.n_clusters
+        clusters, options = checked_settings(self)
+        least = 2 if isinstance(clusters, str) else clusters
         if table.shape[0] < least:
             raise InputError(f"n_samples={table.shape[0]} is too few for {least} clusters")
-        scaling = Scaling.of(table, centred=self.metric != "cosine")
+        scaling = Scaling.of(table, centred=options.metric != "cosine")
         start = given_centers(self, scaling)
         with limit_threads(self.threads):
-            m = 2.0 if isinstance(self.m, str) else float(self.m)
-            samples = fitting.measured(scaling.samples(table, m, self.device), options)
+            samples = fitting.measured(
+                scaling.samples(table, options.m, word(self.device)), options
+            )
             samples, unit = _weighted(samples, weights)
-            clusters = self.n_clusters if start is None else len(start)
+            clusters = clusters if start is None else len(start)
             samples, fitted = self._solve(samples, clusters, options, start)
             centers = fitted.centers
             if not samples.spherical:
@@ -299,7 +306,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         return self
 
     def _solve(
-        self, samples: Samples, clusters: int | str, options: Options, start: Centers | None
+        self, samples: Samples, clusters: int | str, options: SolverSettings, start: Centers | None
     ) -> tuple[Samples, Fit]:
         """The samples with the fuzziness that was used, and their fit."""
         most = options.max_clusters if isinstance(clusters, str) else clusters
@@ -316,7 +323,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def _checked(self, X: Table, *, reset: bool) -> Table:
         X = without_cupy(X)
-        if sparse.issparse(X) and self.metric == "mahalanobis":
+        if sparse.issparse(X) and word(self.metric) == "mahalanobis":
             raise InputError(
                 "the mahalanobis metric takes no sparse input; reduce it with TruncatedSVD first"
             )
@@ -338,7 +345,9 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         table = self._checked(X, reset=False)
         if sparse.issparse(table) and self._scaling.offset.any():
             table = table.toarray()  # The model was fitted on centred, dense rows.
-        return fitting.measured(self._scaling.samples(table, self.m_, self.device), self._options)
+        return fitting.measured(
+            self._scaling.samples(table, self.m_, word(self.device)), self._options
+        )
 
     def _distances(self, X: Table) -> Floats:
         with limit_threads(self.threads):
@@ -362,7 +371,7 @@ def _stacked(*tables: Table) -> Table:
 def _order(centers: Centers, earlier: Centers | None) -> NDArray[np.intp]:
     """An order that does not depend on the seed: that of `earlier` centres, or else ascending."""
     if earlier is None or len(earlier) != len(centers):
-        return np.lexsort(centers.T[7::-1])
+        return label_order(centers[:, :_ORDERING_FEATURES])
     from scipy.optimize import linear_sum_assignment
 
     origin = earlier.mean(axis=0)

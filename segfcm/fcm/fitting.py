@@ -5,17 +5,16 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from segfcm.config.solver import SolverSettings
 from segfcm.errors import SettingsError
 from segfcm.fcm import robust
 from segfcm.fcm.count import choose_count
 from segfcm.fcm.samples import Centers, Samples
-from segfcm.fcm.search import Options, Search, assign, distances, labelled
+from segfcm.fcm.search import Search, assign, distances, labelled
 from segfcm.fcm.seeding import TooFewValuesError
 from segfcm.fcm.solver import Fit
 from segfcm.fcm.subsampling import core_set, distinct, subsampled
 from segfcm.kernels import Array
-
-__all__ = ["Options", "fit", "fit_with_any_m", "measured", "memberships"]
 
 _FEW, _FEW_A_CLUSTER, _SOME = 2048, 128, 32768
 _ROBUST_ROUNDS = 3
@@ -24,7 +23,7 @@ _ROBUST_ROUNDS = 3
 def fit(
     samples: Samples,
     clusters: int | str,
-    options: Options,
+    options: SolverSettings,
     *,
     start: Centers | None = None,
     fixed: NDArray[np.bool_] | None = None,
@@ -48,7 +47,7 @@ def fit(
 
 
 def fit_with_any_m(
-    samples: Samples, clusters: int | str, options: Options, start: Centers | None = None
+    samples: Samples, clusters: int | str, options: SolverSettings, start: Centers | None = None
 ) -> tuple[Samples, Fit]:
     """Like `fit`, but lower m as far as it takes to keep the centres apart.
 
@@ -64,14 +63,14 @@ def fit_with_any_m(
     return samples, replace(fitted, count_scores=scores) if scores else fitted
 
 
-def memberships(samples: Samples, fitted: Fit, options: Options) -> Array:
+def memberships(samples: Samples, fitted: Fit, options: SolverSettings) -> Array:
     """The memberships of any samples under a fit: shape (clusters, n), on their device."""
     out = samples.kernels.zeros((len(fitted.centers), len(samples)))
     assign(measured(samples, options), fitted, memberships=out)
     return out
 
 
-def measured(samples: Samples, options: Options) -> Samples:
+def measured(samples: Samples, options: SolverSettings) -> Samples:
     """The samples as the metric sees them."""
     if options.metric != "cosine" or samples.spherical:
         return samples
@@ -84,7 +83,7 @@ def measured(samples: Samples, options: Options) -> Samples:
 
 
 def _search(
-    few: Samples, options: Options, rng: np.random.Generator, fixed: NDArray[np.bool_] | None
+    few: Samples, options: SolverSettings, rng: np.random.Generator, fixed: NDArray[np.bool_] | None
 ) -> Search:
     return Search(robust.without_loners(few, rng) if options.robust else few, options, rng, fixed)
 

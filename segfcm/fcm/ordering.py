@@ -20,6 +20,6 @@ def label_order(
     """
     keys = (centers**2 @ _LUMA)[:, None] if colour else centers
     order = np.arange(len(centers))
-    free = np.setdiff1d(order, list(kept)).astype(np.intp)
+    free = order[[k not in kept for k in range(len(order))]]
     order[free] = free[np.lexsort(keys[free].T[::-1])]
     return order

@@ -1,64 +1,46 @@
 """Checks on what the estimator is given beside the table."""
 
-from collections.abc import Callable
-from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from pydantic import Field, PositiveInt
 
+from segfcm.config.group import Group
+from segfcm.config.resolve import validated
+from segfcm.config.settings import OutputSettings
+from segfcm.config.solver import SolverSettings
 from segfcm.errors import InputError, SettingsError
 from segfcm.fcm.samples import Centers
-from segfcm.fcm.search import Options
-from segfcm.fcm.seeding import RULES
 from segfcm.fcm.table import Scaling
 from segfcm.kernels import without_cupy
 
 
-def _whole(least: int) -> Callable[[Any], bool]:
-    return lambda value: isinstance(value, Integral) and int(value) >= least
+class _Count(Group):
+    """Unlike an image, a table may have one cluster, or more than 8-bit labels can hold."""
+
+    n_clusters: PositiveInt | Literal["auto"] = Field(description='A whole number, or "auto".')
 
 
-_ALLOWED: dict[str, tuple[tuple[Any, ...], Callable[[Any], bool], str]] = {
-    "n_clusters": (("auto",), _whole(1), "a whole number from 1"),
-    "m": (("auto",), lambda m: isinstance(m, Real) and 1 < float(m) <= 10, "above 1, 10 at most"),
-    "init": (tuple(RULES), lambda init: np.ndim(init) == 2, "an array of centres"),
-    "n_init": ((), _whole(1), "a whole number from 1"),
-    "metric": (("euclidean", "cosine", "mahalanobis"), lambda _: False, ""),
-    "robust": ((), lambda flag: isinstance(flag, bool | np.bool_), "True or False"),
-    "tol": ((), lambda tol: isinstance(tol, Real) and float(tol) >= 0, "0 or more"),
-    "max_iter": ((), _whole(1), "a whole number from 1"),
-    "max_clusters": ((), _whole(2), "a whole number from 2"),
-    "random_state": (
-        (),
-        lambda seed: seed is None or _whole(0)(seed) or isinstance(seed, np.random.RandomState),
-        "a whole number from 0, a RandomState or None",
-    ),
-    "device": (("cpu", "cuda"), lambda _: False, ""),
-    "threads": ((), lambda threads: threads is None or _whole(1)(threads), "None, or 1 or more"),
-}
+def checked_settings(model: Any) -> tuple[int | str, SolverSettings]:
+    """Check the estimator's parameters by the limits of the image settings.
 
-
-def checked_options(model: Any) -> Options:
-    """The estimator's parameters, checked."""
-    for name, (words, accepts, meaning) in _ALLOWED.items():
-        value = getattr(model, name)
-        if not (value in words if isinstance(value, str) else accepts(value)):
-            choices = " or ".join(filter(None, [*map(repr, words), meaning]))
-            raise SettingsError(f"{name} cannot be {value!r}: it should be {choices}")
-    seed = model.random_state
-    return Options(
-        tol=model.tol,
-        max_iter=model.max_iter,
-        init=model.init if isinstance(model.init, str) else "k-means++",
-        restarts=model.n_init,
-        metric=model.metric,
-        robust=model.robust,
-        random_state=int(
-            seed if isinstance(seed, Integral) else (seed or np.random).randint(2**31 - 1)
-        ),
-        max_clusters=model.max_clusters,
-    )
+    Returns the number of clusters and the solver's settings.
+    """
+    given = vars(model) | {"restarts": model.n_init}
+    values = {name: given[name] for name in SolverSettings.model_fields}
+    if model.m == "auto":
+        del values["m"]
+    if np.ndim(model.init) == 2:
+        del values["init"]
+    if (seed := model.random_state) is None or isinstance(seed, np.random.RandomState):
+        values["random_state"] = (seed or np.random).randint(2**31 - 1)
+    validated(OutputSettings, {"device": model.device, "threads": model.threads})
+    try:
+        solver = validated(SolverSettings, values)
+    except SettingsError as error:
+        raise SettingsError(str(error).replace("restarts", "n_init", 1)) from None
+    return validated(_Count, {"n_clusters": model.n_clusters}).n_clusters, solver
 
 
 def given_centers(model: Any, scaling: Scaling) -> Centers | None:

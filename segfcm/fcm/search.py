@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from segfcm.config.solver import SolverSettings
 from segfcm.fcm.samples import Centers, Samples
 from segfcm.fcm.seeding import RULES, Starts, kmeans_plus_plus
 from segfcm.fcm.solver import Fit, converge
@@ -16,20 +17,6 @@ _ROUGH = 2e-2  # The tolerance at which starts are compared.
 # Limits on the cosine between the memberships of two clusters.
 _COINCIDENT, _APART, _DISTINCT = 0.98, 0.9, 0.8
 _LOWER_M = (1.7, 1.5, 1.3, 1.2, 1.15, 1.1, 1.07, 1.05, 1.03, 1.02, 1.01, 1.005, 1.002, 1.001)
-
-
-@dataclass(frozen=True)
-class Options:
-    """How to fit. The estimator and the image settings both come down to this."""
-
-    tol: float = 1e-4
-    max_iter: int = 300
-    init: str = "k-means++"
-    restarts: int = 4
-    metric: str = "euclidean"
-    robust: bool = False
-    random_state: int = 0
-    max_clusters: int = 8
 
 
 def distances(samples: Samples, fitted: Fit) -> Floats:
@@ -60,7 +47,7 @@ class Search:
     """Trial fits on `few`, a small weighted core set that stands for all the samples."""
 
     few: Samples
-    options: Options
+    options: SolverSettings
     rng: np.random.Generator
     fixed: NDArray[np.bool_] | None = None
 
@@ -133,7 +120,7 @@ class Search:
 
     def softest_m(self, clusters: int) -> float | None:
         """The highest m below the samples' own at which the clusters stay well apart."""
-        quick = replace(self.options, restarts=1, init="k-means++")
+        quick = self.options.model_copy(update={"restarts": 1, "init": "k-means++"})
         for m in _LOWER_M:
             if m < self.few.m:
                 trial = Search(replace(self.few, m=m), quick, self.rng)

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from segfcm.fcm.samples import Centers, Iteration
 
-_ROUNDING = 1 + 3e-7  # Of an objective that is summed in float32.
+_ROUNDING = 1 + 3e-7  # An objective that is summed in float32 can rise this much by rounding.
 _RESOLUTION = 1e-6
-_LONGEST_LEAP = 8.0
+_LONGEST_EXTRAPOLATION = 8.0
 
 
 class Problem(Protocol):
@@ -25,7 +25,7 @@ class Fit:
 
     centers: Centers
     objectives: tuple[float, ...] = ()
-    """One an iteration."""
+    """The objective at each iteration."""
     stop: Literal["converged", "max_iter", "given"] = "given"
     norms: NDArray[np.float64] | None = None
     """Each cluster's own distance, (clusters, features, features), for the Mahalanobis metric."""
@@ -76,7 +76,11 @@ def converge(
         if all(((step * step).sum(axis=1) <= at_rest).tolist()):
             return Fit(moved, tuple(objectives), "converged", shift=_longest(step))
         trial = moved
-        if extrapolate and last_step is not None and (length := _leap_length(step, last_step)) > 0:
+        if (
+            extrapolate
+            and last_step is not None
+            and (length := _extrapolation(step, last_step)) > 0
+        ):
             trial = moved + length * (moved - centers)
         centers, last_step = moved, step
     return Fit(centers, tuple(objectives), "max_iter", shift=_longest(step))
@@ -86,10 +90,10 @@ def _longest(step: Centers) -> float:
     return float(np.linalg.norm(step, axis=1).max())
 
 
-def _leap_length(step: Centers, last: Centers) -> float:
-    """How many times the last move remains to go, if steps keep shrinking as these two did."""
+def _extrapolation(step: Centers, last: Centers) -> float:
+    """The distance left to go, in multiples of the last move, if steps keep shrinking so."""
     pair = np.array([step.ravel(), last.ravel()])
     (new, mixed), (_, old) = np.einsum("af,bf->ab", pair, pair).tolist()
     if mixed >= old:  # Steps grow as centres leave a saddle.
         return 1.0
-    return min((mixed - new) / (new - 2 * mixed + old + 1e-300), _LONGEST_LEAP)
+    return min((mixed - new) / (new - 2 * mixed + old + 1e-300), _LONGEST_EXTRAPOLATION)

@@ -13,7 +13,7 @@ from segfcm.partition import Record
 from segfcm.pipeline.constraints import clusters_described, membership_prior
 from segfcm.pipeline.fit import fit
 from segfcm.pipeline.gain import at_gain
-from segfcm.pipeline.sample import Source, solver_options
+from segfcm.pipeline.sample import Source
 from segfcm.pipeline.tissues import TISSUES
 
 _TOLERATED_CHANGE = 0.03  # Of the labels. Two scans of one brain differ by about as much.
@@ -75,4 +75,4 @@ def _memberships(source: Source, model: Model) -> NDArray[np.float32]:
     sample = source.sample(len(model.centers), model.plain_centers)
     samples = sample.for_solver(source.settings.m, membership_prior(sample, model.given_order))
     fitted = Fit(model.centers, norms=model.norms)
-    return fitting.memberships(samples, fitted, solver_options(source.settings))
+    return fitting.memberships(samples, fitted, source.settings)

@@ -19,7 +19,7 @@ from segfcm.pipeline import constraints
 from segfcm.pipeline.constraints import Start, membership_prior
 from segfcm.pipeline.gain import with_own_gain
 from segfcm.pipeline.predict import neighbour_problem
-from segfcm.pipeline.sample import Sample, Source, as_histogram, solver_options
+from segfcm.pipeline.sample import Sample, Source, as_histogram
 from segfcm.pipeline.tissues import TISSUES
 from segfcm.progress import stage
 
@@ -84,7 +84,7 @@ def _count(source: Source) -> tuple[int, Fit]:
 
 
 def _solve(source: Source, sample: Sample, clusters: int | str, start: Start | None = None) -> Fit:
-    m, options = source.settings.m, solver_options(source.settings)
+    m, options = source.settings.m, source.settings
     centers = start.centers if start and start.given.any() else None
     fixed = start.fixed if start and start.fixed.any() else None
 
@@ -136,7 +136,7 @@ def _levels(source: Source, sample: Sample, fitted: Fit) -> NDArray[np.float64]:
         return fitted.centers / np.diag(source.projection.matrix)
     prior = membership_prior(sample, np.arange(len(fitted.centers)))
     samples = sample.for_solver(settings.m, prior)
-    memberships = fitting.memberships(samples, fitted, solver_options(settings))
+    memberships = fitting.memberships(samples, fitted, settings)
     # The soft part decides only for a cluster that is no unit's strongest.
     members = (memberships == memberships.max(axis=0)) + 1e-9 * memberships.astype(float)
     weights = members * samples.amounts + 1e-300

@@ -15,7 +15,7 @@ from segfcm.pipeline import strength
 from segfcm.pipeline.constraints import hold_seeds, membership_prior
 from segfcm.pipeline.preprocessed import PreprocessedImage
 from segfcm.pipeline.representations.base import Representation
-from segfcm.pipeline.sample import Sample, solver_options
+from segfcm.pipeline.sample import Sample
 
 _SETTLING_ITERATIONS = 10
 
@@ -32,7 +32,7 @@ def predict(representation: Representation, model: Model) -> Array:
         memberships = problem.memberships()
     else:
         samples, fitted = units.for_solver(settings.m, prior), Fit(model.centers, norms=model.norms)
-        memberships = fitting.memberships(samples, fitted, solver_options(settings))
+        memberships = fitting.memberships(samples, fitted, settings)
     memberships = representation.to_voxels(memberships, prior, model)
     if representation.seeds is None:
         return memberships

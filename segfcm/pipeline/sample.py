@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.config import Settings
-from segfcm.fcm.fitting import Options
 from segfcm.fcm.samples import Centers, Samples
 from segfcm.grid import Grid
 from segfcm.kernels import Array, backend, beside
@@ -114,11 +113,6 @@ class Source(Protocol):
 
     def whole(self, clusters: int) -> list[Sample]:
         """All the units that are at hand, on their grids where they have any."""
-
-
-def solver_options(settings: Settings) -> Options:
-    """The settings that the solver takes."""
-    return Options(**{each.name: getattr(settings, each.name) for each in fields(Options)})
 
 
 def as_histogram(samples: Samples, bins: int = _HISTOGRAM_BINS) -> Samples:

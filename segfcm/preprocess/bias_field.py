@@ -8,6 +8,7 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 from numpy.typing import ArrayLike, NDArray
 
+from segfcm.config.solver import SolverSettings
 from segfcm.fcm import fitting
 from segfcm.fcm.samples import Centers, Samples
 from segfcm.fcm.seeding import TooFewValuesError
@@ -102,7 +103,7 @@ def fit_bias_field(stack: Stack, grid: Grid, clusters: int) -> BiasField:
 
     def start(fields: NDArray[np.float64]) -> tuple[float, NDArray[np.float64], Centers]:
         samples = corrected_by(fields)
-        found = fitting.fit(samples, clusters, fitting.Options(tol=3e-3, restarts=2))
+        found = fitting.fit(samples, clusters, SolverSettings(tol=3e-3, restarts=2))
         return found.objectives[-1] / samples.spread**2, fields, found.centers
 
     rough = _rough_fields(stack, grid, index, terms)

@@ -143,6 +143,12 @@ def test_collapsed_centres_warn_with_an_m_that_works(documents, accuracy):
     )
 
 
+def test_parameters_may_be_numpy_scalars(iris):
+    given = {"m": np.float32(2), "n_init": np.int64(4), "robust": np.False_, "threads": np.int8(1)}
+    model = FuzzyCMeans(np.int64(3), random_state=np.uint32(0), **given)
+    assert_array_equal(model.fit_predict(iris[0]), FuzzyCMeans(3).fit_predict(iris[0]))
+
+
 def test_too_few_iterations_warn(iris):
     with pytest.warns(ConvergenceWarning, match="raise max_iter"):
         assert not FuzzyCMeans(3, max_iter=1).fit(iris[0]).converged_
@@ -186,6 +192,9 @@ def test_clusters_keep_their_numbers_along_a_stream():
         ({"n_clusters": 2.5}, "n_clusters cannot be 2.5"),
         ({"init": "kmeans"}, "'k-means\\+\\+'"),
         ({"init": [[0, 1]]}, "3 finite centres of 4 features"),
+        ({"n_init": 0}, "n_init cannot be 0"),
+        ({"threads": 0}, "threads cannot be 0"),
+        ({"device": "gpu"}, "'cuda'"),
         ({"metric": "l1"}, "'cosine'"),
         ({"n_clusters": 151}, "n_samples=150"),
         ({"n_clusters": 150}, "only 149 distinct values"),

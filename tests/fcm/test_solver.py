@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from segfcm import FuzzyCMeans
+from segfcm.config.solver import SolverSettings
 from segfcm.fcm import fitting, mahalanobis
 from segfcm.fcm.samples import Samples
 from segfcm.fcm.seeding import TooFewValuesError
@@ -180,7 +181,7 @@ def test_masked_samples_move_no_centre(blobs, options):
     X, _ = blobs()
     both = np.vstack([X, X + 100])
     masked = samples_of(both, mask=np.arange(len(both)) < len(X))
-    options = fitting.Options(**options)
+    options = SolverSettings(**options)
     fitted = fitting.fit(masked, 4, options)
     assert_allclose(fitted.centers, fitting.fit(samples_of(X), 4, options).centers, atol=1e-3)
     assert not fitting.memberships(masked, fitted, options)[:, len(X) :].any()
@@ -190,14 +191,14 @@ def test_masked_samples_move_no_centre(blobs, options):
 def test_fixed_centres_stay_and_the_others_are_seeded(init):
     X = np.repeat([0.0, 1, 2], 50)[:, None] + np.linspace(-0.05, 0.05, 150)[:, None]
     start, fixed = np.array([[np.nan], [1.1], [np.nan]]), np.array([False, True, False])
-    fitted = fitting.fit(samples_of(X), 3, fitting.Options(init=init), start=start, fixed=fixed)
+    fitted = fitting.fit(samples_of(X), 3, SolverSettings(init=init), start=start, fixed=fixed)
     assert fitted.centers[1, 0] == 1.1
     assert_allclose(np.sort(fitted.centers[:, 0]), [0, 1.1, 2], atol=0.05)
 
 
 def test_coincident_starts_are_reseeded(blobs, accuracy):
     X, truth = blobs()
-    fitted = fitting.fit(samples_of(X), 4, fitting.Options(), start=X[[0, 0, 0, 0]])
+    fitted = fitting.fit(samples_of(X), 4, SolverSettings(), start=X[[0, 0, 0, 0]])
     assert not fitted.warnings
     assert accuracy(truth, cdist(X, fitted.centers).argmin(axis=1)) > 0.99
 
@@ -210,7 +211,7 @@ def test_a_high_m_is_not_taken_for_coincidence(blobs):
 def test_a_cluster_that_stays_empty_is_reported(blobs):
     X, _ = blobs()
     start, fixed = np.vstack([X[:2], [900, 0, 0]]), np.array([False, False, True])
-    fitted = fitting.fit(samples_of(X), 3, fitting.Options(), start=start, fixed=fixed)
+    fitted = fitting.fit(samples_of(X), 3, SolverSettings(), start=start, fixed=fixed)
     assert fitted.warnings == ("1 of 3 clusters stayed empty; ask for fewer clusters",)
 
 

@@ -17,7 +17,7 @@ from segfcm.pipeline.constraints import seed_map
 from segfcm.pipeline.preprocessed import PreprocessedImage
 from segfcm.pipeline.representations.base import Representation
 from segfcm.pipeline.representations.division import divide
-from segfcm.pipeline.sample import Sample, solver_options
+from segfcm.pipeline.sample import Sample
 from segfcm.progress import stage
 
 Floats = NDArray[np.float32]
@@ -57,7 +57,7 @@ class SuperpixelRepresentation(Representation):
 
     def count_scores(self) -> dict[int, float]:
         """The variance that a count's clusters leave unexplained, plus a cost for each."""
-        division, options = self.division, solver_options(self.settings)
+        division, options = self.division, self.settings
         areas, features = division.areas, division.features
         if division.graph:  # Under any method, or the variance within a thing would add clusters.
             features = division.graph.smooth(features, 2)

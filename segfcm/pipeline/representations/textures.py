@@ -20,7 +20,6 @@ from segfcm.pipeline.auxiliary import AuxiliaryInputs
 from segfcm.pipeline.constraints import prior_maps, seed_map
 from segfcm.pipeline.preprocessed import PreprocessedImage
 from segfcm.pipeline.representations.voxels import VoxelRepresentation
-from segfcm.pipeline.sample import solver_options
 from segfcm.progress import stage
 
 _PLANE_WINDOW, _VOLUME_WINDOW = 2.5, 1.5  # Sigmas in blocks. Both hold about 1,200 voxels.
@@ -75,7 +74,7 @@ class TextureRepresentation(VoxelRepresentation):
     def count_scores(self) -> dict[int, float]:
         """Judged in the image, since the mixed band along each border is a mode of the features."""
         stage("Counting textures")
-        options = solver_options(self.settings)
+        options = self.settings
         sample, units = (
             each.for_solver(self.settings.m) for each in (self.sample(), self.units(2))
         )
