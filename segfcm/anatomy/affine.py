@@ -1,0 +1,203 @@
+"""Affine registration: where a head lies, which way it faces and how large it is."""
+
+from dataclasses import dataclass
+from itertools import permutations, product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segfcm.anatomy import mixture
+from segfcm.anatomy.atlas import atlas_volume
+from segfcm.anatomy.coarse_scan import CoarseScan
+from segfcm.anatomy.kernels import Bytes
+from segfcm.anatomy.warp import Matrix, from_blocks
+from segfcm.ndimage.morphology import between, dilate, erode
+from segfcm.ndimage.resampling import block_sizes, shrink
+from segfcm.ndimage.subsampling import jittered
+from segfcm.ndimage.types import Floats, Mask
+from segfcm.parallel import map_ranges
+
+Doubles = NDArray[np.float64]
+
+USUAL_SCALE = 1.1  # Atlas mm in one of the scan's: the template is larger than most heads.
+_BRAIN_CENTRE = np.array([10.0, -20.0, 0.0])
+_SCALP_TOP = 88.0  # Atlas mm above that centre.
+_REACH = 125.0  # Atlas mm from that centre, within which the atlas knows something.
+_LEVER = 60.0  # mm. Positions are divided by it, so that all twelve parameters move alike.
+_SIZE_COST, _SHAPE_COST = 0.1, 1.2  # Nats a sample for a squared strain.
+_LONGEST_STEP = 8.0
+_RIM = 7
+_GIANT_COST = 1.0
+_HEADER_TRUST = 0.03  # Nats by which another orientation must beat the header's.
+
+
+@dataclass(frozen=True, eq=False)
+class Pose:
+    """An affine placement."""
+
+    matrix: Matrix
+    """From the scan's world to atlas mm."""
+    gain: float
+    """The nats a sample by which the atlas explains the scan better than one histogram does."""
+
+
+def find_pose(scan: CoarseScan) -> Pose:
+    """Place the atlas, starting from every way in which the header's axes could be mixed up."""
+    solid, near, to_world = _outline(scan)
+    sparse = _Samples.of(scan, near, 13.0)
+    body = to_world[:3, :3] @ np.argwhere(solid).T + to_world[:3, 3:]
+    turns = _quarter_turns()
+    tilted = [_pitch(angle) for angle in (-0.4, 0, 0.4)]
+    starts = [_start(body, turn, scale) for scale in (0.95, 1.15, 1.45) for turn in tilted]
+    as_stored = len(starts)
+    starts += [_start(body, turn, USUAL_SCALE) for turn in turns[1:]]
+    matrices, gains = _ascend(sparse, np.array(starts), "head_outline", 10)
+
+    stored, turned = np.argsort(-gains[:as_stored])[:4], np.argsort(-gains[as_stored:])[:2]
+    matrices = matrices[[*stored, *(as_stored + turned)]]
+    matrices, gains = _ascend(_Samples.of(scan, near, 9.0), matrices, "head_blurred", 12)
+    gains[len(stored) :] -= _HEADER_TRUST
+    best = matrices[gains.argmax()]
+
+    dense = _Samples.of(scan, near, 5.5).within_reach(best)
+    matrices, gains = _ascend(dense, best[None], "head_blurred", 8)
+    return Pose(matrices[0], float(gains[0]))
+
+
+def _outline(scan: CoarseScan) -> tuple[Mask, Mask, Matrix]:
+    """On blocks of 6 mm: the subject, it with the air around it, and the way to the world."""
+    blocks = block_sizes(scan.steps, 6.1)
+    values, steps = shrink(scan.values, blocks), np.multiply(scan.steps, blocks).tolist()
+    air = np.quantile(values, 0.1)
+    subject = np.median(values[values >= min(values.mean(), values.max())])
+    solid = between(values >= air + 0.3 * (subject - air))
+    # A head holder and a pillow are thin.
+    thick = dilate(erode(solid, 13, steps), 13, steps)
+    solid = thick if thick.any() else np.ones_like(solid)
+    near = dilate(solid, _RIM, steps)
+    for axis, size in enumerate(blocks):
+        near = near.repeat(size, axis)
+    near = near[tuple(map(slice, scan.values.shape))]
+    return solid, near, scan.to_world @ from_blocks(blocks)
+
+
+def _quarter_turns() -> list[Doubles]:
+    """The 24 rotations that take axes to axes. The first is no rotation."""
+    every = (np.eye(3)[list(order)] * signs for order in permutations(range(3))
+             for signs in product((1, -1), repeat=3))  # fmt: skip
+    return [turn for turn in every if np.linalg.det(turn) > 0]
+
+
+def _pitch(angle: float) -> Doubles:
+    cos, sin = np.cos(angle), np.sin(angle)
+    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+
+
+def _start(body: Doubles, turn: Doubles, scale: float) -> Matrix:
+    """Put the atlas's vertex on the highest of the (3, n) points of the `body`."""
+    points = scale * turn @ body
+    top = points[0].max()
+    centre = points[:, points[0] > top - _SCALP_TOP].mean(axis=1)
+    centre[0] = max(top - _SCALP_TOP, points[0].mean())
+    matrix = np.eye(4)
+    matrix[:3, :3], matrix[:3, 3] = scale * turn, _BRAIN_CENTRE - centre
+    return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class _Samples:
+    points: Floats
+    """Shape (3, n), in world mm."""
+    bins: Bytes
+
+    @classmethod
+    def of(cls, scan: CoarseScan, where: Mask, apart: float) -> "_Samples":
+        """Blocks of `where` that lie about `apart` mm from each other."""
+        stride = min(apart**3 / np.prod(scan.steps), np.count_nonzero(where) / (2.5e6 / apart**3))
+        index = jittered(where.size, max(stride, 1))
+        index = index[where.reshape(-1)[index]]
+        points = scan.to_world[:3, :3] @ np.unravel_index(index, where.shape)
+        values = scan.values.reshape(-1)[index]
+        points += scan.to_world[:3, 3:]
+        return cls(points.astype(np.float32), mixture.Binning(values)(values))
+
+    def within_reach(self, matrix: Matrix) -> "_Samples":
+        places = matrix[:3, :3] @ self.points + matrix[:3, 3:]
+        away = np.linalg.norm(places - _BRAIN_CENTRE[:, None], axis=0)
+        kept = away <= max(_REACH, np.quantile(away, 0.05))
+        return _Samples(self.points[:, kept], self.bins[kept])
+
+
+def _ascend(
+    samples: _Samples, matrices: Doubles, atlas: str, steps: int
+) -> tuple[Doubles, Doubles]:
+    """Improve each of (n, 4, 4) `matrices`. Return them, and their gains less their strain."""
+    parts = map_ranges(
+        lambda start, stop: _gauss_newton(samples, matrices[start:stop], atlas, steps),
+        len(matrices),
+        max(len(matrices) // 2, 1),
+    )
+    return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+
+
+def _gauss_newton(
+    samples: _Samples, matrices: Doubles, atlas: str, steps: int
+) -> tuple[Doubles, Doubles]:
+    """Alternate a step of each matrix with a step of its histograms.
+
+    The outer product of the slopes stands for the Hessian. It overstates the curvature far from
+    the optimum, so a step is lengthened for as long as the direction holds.
+    """
+    volume, count = atlas_volume(atlas), len(matrices)
+    frame = np.diag([_LEVER, _LEVER, _LEVER, 1])
+    frame[:3, 3] = samples.points.mean(axis=1)
+    points = np.ones((4, len(samples.bins)), np.float32)
+    points[:3] = (samples.points - frame[:3, 3:]) / _LEVER
+    products = (points[:, None] * points).reshape(16, -1).T
+    current = (matrices @ frame)[:, :3]
+    histograms = np.array([mixture.flat_histograms()] * count)
+    stretch, last = np.full(count, 2.0), np.zeros((count, 12))
+    for step in range(-2, steps + 1):
+        places = (current / volume.step).astype(np.float32) @ points
+        places -= (volume.origin / volume.step).astype(np.float32)[:, None]
+        found = [mixture.score(volume, places[i], samples.bins, histograms[i]) for i in range(count)]
+        scores, counts = (np.array(part) for part in zip(*found, strict=True))
+        histograms = mixture.histograms_of(counts)
+        if not 0 <= step < steps:
+            continue
+        slopes, share = scores[:, :3], 1 / len(samples.bins)
+        gradient = (slopes @ points.T).reshape(count, 12) * (share / volume.step)
+        outer = (slopes[:, :, None] * slopes[:, None]).reshape(count * 9, -1) @ products
+        hessian = outer.reshape(count, 3, 3, 4, 4).swapaxes(2, 3).reshape(count, 12, 12)
+        strain, change = _strain(current)
+        gradient = gradient - 2 * np.einsum("nr,nrp->np", strain, change)
+        stretch *= np.where((gradient * last).sum(axis=1) < 0, 0.5, 1.3)
+        hessian = hessian * (share / volume.step**2) / stretch[:, None, None]
+        hessian += 2 * change.swapaxes(1, 2) @ change + 1e-6 * np.eye(12)
+        last = np.linalg.solve(hessian, gradient[..., None])[..., 0]
+        last *= _LONGEST_STEP / np.abs(last).max(axis=1, keepdims=True).clip(_LONGEST_STEP)
+        current = current + last.reshape(count, 3, 4)
+    gains = np.log(scores[:, 3]).mean(axis=1) + mixture.entropy(samples.bins)
+    matrices = matrices.copy()
+    matrices[:, :3] = current @ np.linalg.inv(frame)
+    return matrices, gains - np.square(_strain(current)[0]).sum(axis=1)
+
+
+def _strain(parameters: Doubles) -> tuple[Doubles, Doubles]:
+    """How far (n, 3, 4) maps are from a usual head's: (n, 10) residuals and their Jacobians."""
+    linear, eye = parameters[:, :, :3] / _LEVER, np.eye(3)
+    metric = linear @ linear.swapaxes(1, 2)
+    size = np.trace(metric, axis1=1, axis2=2)[:, None, None] / 3
+    half = np.einsum("ia,njb->nijab", eye, linear)
+    change = (half + half.swapaxes(1, 2)) / size[..., None, None]
+    growth = 2 / 3 * linear / size
+    change -= (metric / size)[..., None, None] * growth[:, None, None]
+    shape = np.sqrt(_SHAPE_COST) / 2
+    scale = np.sqrt(np.where(size < USUAL_SCALE**2, _GIANT_COST, _SIZE_COST)) / 2
+    residuals = np.column_stack(
+        [shape * (metric / size - eye).reshape(-1, 9), (scale * np.log(size / USUAL_SCALE**2))[:, 0]]
+    )
+    jacobians = np.zeros((len(linear), 10, 3, 4))
+    jacobians[:, :9, :, :3] = shape * change.reshape(-1, 9, 3, 3)
+    jacobians[:, 9, :, :3] = scale * growth
+    return residuals, jacobians.reshape(-1, 10, 12) / _LEVER

@@ -1,0 +1,54 @@
+"""The probabilistic atlas of the head that ships with the package.
+
+`scripts/build_atlas.py` makes it, and `data/NOTICE.md` names its sources. Atlas space is MNI
+space in millimetres, in array order: superior, anterior, right.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+ATLAS_FILE = Path(__file__).parent / "data" / "atlas.npz"
+
+HEAD_CLASSES = ("fluid", "grey", "white", "nuclei", "bone", "muscle", "fat", "air")
+"""The layers of `head` and its blurred copies. The first four fill the intracranial space."""
+FLUID, GREY, WHITE, NUCLEI, BONE, MUSCLE, FAT, AIR = range(8)
+INTRACRANIAL = slice(0, 4)
+
+DEEP_CLASSES = ("fluid", "grey", "white", "thalamus", "caudate", "putamen", "pallidum", "limbic")
+"""The layers of `deep`, which covers the middle of the brain. Limbic: hippocampus and amygdala."""
+
+GRIDS = {
+    "head": ((-104, -128, -96), (104, 108), 2),
+    "head_blurred": ((-112, -132, -100), (108, 112), 4),
+    "head_outline": ((-112, -132, -100), (108, 112), 4),
+    "deep": ((-40, -56, -46), (34, 34), 1),
+    "regions": ((-74, -108, -74), (84, 76), 1),
+}
+"""For each volume: its first voxel's place, its last slice's and row's, and its voxel size."""
+
+
+@dataclass(frozen=True, eq=False)
+class AtlasVolume:
+    """Layers of probabilities or of labels on one grid in atlas space."""
+
+    layers: NDArray[np.uint8]
+    """Shape (z, y, x, layer). A probability of 1 is stored as 255."""
+    origin: NDArray[np.float64]
+    step: float
+
+    def to_voxels(self, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+        """A (3, 4) map into atlas space, made to end in this volume's indices."""
+        return np.column_stack([matrix[:, :3], matrix[:, 3] - self.origin]) / self.step
+
+
+@cache
+def atlas_volume(name: str) -> AtlasVolume:
+    """Load one of `GRIDS`. The atlas is symmetric, so the file holds only its left half."""
+    with np.load(ATLAS_FILE) as archive:
+        left = np.stack(list(archive[name]), axis=-1)
+    low, _, step = GRIDS[name]
+    return AtlasVolume(np.concatenate([left, left[:, :, -2::-1]], axis=2), np.array(low, float), step)

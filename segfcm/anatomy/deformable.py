@@ -1,0 +1,102 @@
+"""Deformable registration: demons that climb the likelihood of the scan under the atlas.
+
+See Thirion, "Image matching as a diffusion process", 1998. The force is the slope of the log
+likelihood in `mixture`, so it works on any contrast.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from segfcm.anatomy import kernels, mixture
+from segfcm.anatomy.atlas import atlas_volume
+from segfcm.anatomy.warp import Warp, from_blocks, index_map
+from segfcm.ndimage.filters import blur
+from segfcm.ndimage.resampling import block_sizes
+from segfcm.ndimage.types import Floats, Mask
+from segfcm.parallel import map_threads
+
+_DAMPING = 0.01  # Added to the squared slope, per mm², so that faint evidence moves little.
+_MOMENTUM = 0.6
+_SAMPLES_A_TASK = 40_000
+
+
+@dataclass(frozen=True)
+class Level:
+    """One stage of the registration. Lengths are in atlas millimetres."""
+
+    atlas: str
+    cell: float
+    """The spacing of the displacements."""
+    fluid: float
+    """The width of the blur of each step."""
+    elastic: float
+    """The width of the blur of the displacements after each step."""
+    steps: int
+    damping: float = 0.01
+    ties: tuple = ()
+
+
+def deform(values: Floats, where: Mask, warp: Warp, level: Level) -> Warp:
+    """Refine the `warp` of the grid of `values`, (z, y, x), on the samples `where`."""
+    volume = atlas_volume(level.atlas)
+    voxel = np.linalg.norm(warp.matrix[:3, :3], axis=0)
+    blocks = block_sizes(voxel.tolist(), level.cell)
+    spacing, to_cells = (voxel * blocks).tolist(), np.linalg.inv(from_blocks(blocks))
+    shape = tuple(max(-(-n // size), 2) for n, size in zip(where.shape, blocks, strict=True))
+    residual = Warp(np.zeros((4, 4)), warp.shifts, warp.to_shifts).after(from_blocks(blocks))
+    shifts = residual.places(np.ones(shape, bool)).reshape(3, *shape)
+    slabs = _slabs(values, where, blocks, shape)
+    histograms, velocity = mixture.flat_histograms(), np.zeros_like(shifts)
+    damping = np.float32(level.damping * np.prod(blocks) * volume.step**2)
+
+    def forces(slab: _Slab) -> Floats:
+        places = warp.places(slab.where, volume, slab.first)
+        scores, counts = mixture.score(volume, places, slab.bins, histograms)
+        kernels.pool(scores, slab.cells, sums.reshape(4, -1))
+        return counts
+
+    def move(axis: int) -> None:
+        velocity[axis] *= _MOMENTUM
+        velocity[axis] += pulls[axis] * gain
+        shifts[axis] = blur(shifts[axis] + velocity[axis], level.elastic, spacing)
+
+    for step in range(-2, level.steps):
+        sums = np.zeros((4, *shape), np.float32)
+        histograms = mixture.histograms_of(np.sum(map_threads(forces, slabs), axis=0))
+        for k, like in level.ties:
+            histograms[:, k] = histograms[:, like].mean(axis=1)
+        if step >= 0:
+            pulls = map_threads(partial(blur, sigma=level.fluid, spacing=spacing), sums)
+            gain = np.float32(volume.step) / (pulls[3] + damping)
+            map_threads(move, range(3))
+            warp = Warp(warp.matrix, np.stack(list(shifts), axis=-1), to_cells)
+    return warp
+
+
+@dataclass(frozen=True, eq=False)
+class _Slab:
+    """The samples of some whole planes of cells, so that no two threads add to one cell."""
+
+    first: int
+    where: Mask
+    bins: kernels.Bytes
+    cells: np.ndarray
+
+
+def _slabs(values: Floats, where: Mask, blocks: Sequence[int], shape: Sequence[int]) -> list[_Slab]:
+    z, y, x = (np.arange(n, dtype=np.int32) // b for n, b in zip(where.shape, blocks, strict=True))
+    cells = (z[:, None, None] * shape[1] + y[:, None]) * shape[2] + x
+    binning = mixture.Binning(values[::2, ::2, ::2][where[::2, ::2, ::2]])
+    passed = np.count_nonzero(where, axis=(1, 2)).cumsum()
+    tasks = 2 * -(-passed[-1] // (2 * _SAMPLES_A_TASK))
+    cuts = np.searchsorted(passed, passed[-1] * np.arange(1, tasks) / tasks) + blocks[0] // 2
+    edges = [0, *(cuts // blocks[0] * blocks[0]), len(where)]
+
+    def slab(planes: slice) -> _Slab:
+        kept = where[planes]
+        return _Slab(planes.start, kept, binning(values[planes][kept]), cells[planes][kept])
+
+    return map_threads(slab, map(slice, edges, edges[1:]))
