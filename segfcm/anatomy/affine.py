@@ -10,11 +10,11 @@ from segfcm.anatomy import mixture
 from segfcm.anatomy.atlas import atlas_volume
 from segfcm.anatomy.coarse_scan import CoarseScan
 from segfcm.anatomy.kernels import Bytes
-from segfcm.anatomy.warp import Matrix, from_blocks
+from segfcm.anatomy.warp import Matrix, from_blocks, repeated
 from segfcm.ndimage.morphology import between, dilate, erode
 from segfcm.ndimage.resampling import block_sizes, shrink
 from segfcm.ndimage.subsampling import jittered
-from segfcm.ndimage.types import Floats, Mask
+from segfcm.ndimage.types import Floats, Mask, Spacing
 from segfcm.parallel import map_ranges
 
 Doubles = NDArray[np.float64]
@@ -24,10 +24,10 @@ _BRAIN_CENTRE = np.array([10.0, -20.0, 0.0])
 _SCALP_TOP = 88.0  # Atlas mm above that centre.
 _REACH = 125.0  # Atlas mm from that centre, within which the atlas knows something.
 _LEVER = 60.0  # mm. Positions are divided by it, so that all twelve parameters move alike.
-_SIZE_COST, _SHAPE_COST = 0.1, 1.2  # Nats a sample for a squared strain.
-_LONGEST_STEP = 8.0
-_RIM = 7
-_GIANT_COST = 1.0
+# Nats a sample for a squared strain. Children are small, but no brain is twice the usual size.
+_SHAPE_COST, _CHILD_COST, _GIANT_COST = 1.2, 0.1, 1.0
+_LONGEST_STEP = 8.0  # mm.
+_RIM = 7  # mm of air. With more, the head's outline would outweigh the brain inside it.
 _HEADER_TRUST = 0.03  # Nats by which another orientation must beat the header's.
 
 
@@ -40,10 +40,24 @@ class Pose:
     gain: float
     """The nats a sample by which the atlas explains the scan better than one histogram does."""
 
+    @property
+    def size(self) -> float:
+        """The head's length over a usual adult's."""
+        return float(USUAL_SCALE / np.cbrt(np.linalg.det(self.matrix)))
+
+    @property
+    def turn(self) -> float:
+        """The degrees by which the head is turned away from the header's axes."""
+        left, _, right = np.linalg.svd(self.matrix[:3, :3])
+        return float(np.degrees(np.arccos(np.clip((np.trace(left @ right) - 1) / 2, -1, 1))))
+
 
 def find_pose(scan: CoarseScan) -> Pose:
     """Place the atlas, starting from every way in which the header's axes could be mixed up."""
-    solid, near, to_world = _outline(scan)
+    blocks = block_sizes(scan.steps, 6.1)
+    steps, to_world = np.multiply(scan.steps, blocks).tolist(), scan.to_world @ from_blocks(blocks)
+    solid = _outline(shrink(scan.values, blocks), steps)
+    near = repeated(dilate(solid, _RIM, steps), blocks, scan.values.shape)
     sparse = _Samples.of(scan, near, 13.0)
     body = to_world[:3, :3] @ np.argwhere(solid).T + to_world[:3, 3:]
     turns = _quarter_turns()
@@ -64,21 +78,21 @@ def find_pose(scan: CoarseScan) -> Pose:
     return Pose(matrices[0], float(gains[0]))
 
 
-def _outline(scan: CoarseScan) -> tuple[Mask, Mask, Matrix]:
-    """On blocks of 6 mm: the subject, it with the air around it, and the way to the world."""
+def subject_width(scan: CoarseScan) -> float:
+    """The subject's extent in mm along its narrowest axis, leaving out ears and other tips."""
     blocks = block_sizes(scan.steps, 6.1)
-    values, steps = shrink(scan.values, blocks), np.multiply(scan.steps, blocks).tolist()
+    steps = np.multiply(scan.steps, blocks)
+    places = np.argwhere(_outline(shrink(scan.values, blocks), steps.tolist()))
+    return float(((np.ptp(np.quantile(places, [0.005, 0.995], axis=0), axis=0) + 1) * steps).min())
+
+
+def _outline(values: Floats, steps: Spacing) -> Mask:
+    """The subject, with its cavities and without thin things such as a head holder."""
     air = np.quantile(values, 0.1)
     subject = np.median(values[values >= min(values.mean(), values.max())])
     solid = between(values >= air + 0.3 * (subject - air))
-    # A head holder and a pillow are thin.
     thick = dilate(erode(solid, 13, steps), 13, steps)
-    solid = thick if thick.any() else np.ones_like(solid)
-    near = dilate(solid, _RIM, steps)
-    for axis, size in enumerate(blocks):
-        near = near.repeat(size, axis)
-    near = near[tuple(map(slice, scan.values.shape))]
-    return solid, near, scan.to_world @ from_blocks(blocks)
+    return thick if thick.any() else np.ones_like(solid)
 
 
 def _quarter_turns() -> list[Doubles]:
@@ -193,7 +207,7 @@ def _strain(parameters: Doubles) -> tuple[Doubles, Doubles]:
     growth = 2 / 3 * linear / size
     change -= (metric / size)[..., None, None] * growth[:, None, None]
     shape = np.sqrt(_SHAPE_COST) / 2
-    scale = np.sqrt(np.where(size < USUAL_SCALE**2, _GIANT_COST, _SIZE_COST)) / 2
+    scale = np.sqrt(np.where(size < USUAL_SCALE**2, _GIANT_COST, _CHILD_COST)) / 2
     residuals = np.column_stack(
         [shape * (metric / size - eye).reshape(-1, 9), (scale * np.log(size / USUAL_SCALE**2))[:, 0]]
     )

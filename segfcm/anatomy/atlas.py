@@ -13,13 +13,12 @@ from numpy.typing import NDArray
 
 ATLAS_FILE = Path(__file__).parent / "data" / "atlas.npz"
 
-HEAD_CLASSES = ("fluid", "grey", "white", "nuclei", "bone", "muscle", "fat", "air")
-"""The layers of `head` and its blurred copies. The first four fill the intracranial space."""
+# The layers of `head` and its blurred copies. The first four fill the intracranial space.
 FLUID, GREY, WHITE, NUCLEI, BONE, MUSCLE, FAT, AIR = range(8)
-INTRACRANIAL = slice(0, 4)
-
-DEEP_CLASSES = ("fluid", "grey", "white", "thalamus", "caudate", "putamen", "pallidum", "limbic")
-"""The layers of `deep`, which covers the middle of the brain. Limbic: hippocampus and amygdala."""
+INTRACRANIAL = slice(FLUID, NUCLEI + 1)
+# The layers of `deep`, which covers the middle of the brain, after the same first three.
+# The caudate includes the accumbens, and the limbic layer is hippocampus and amygdala.
+THALAMUS, CAUDATE, PUTAMEN, PALLIDUM, LIMBIC = range(3, 8)
 
 GRIDS = {
     "head": ((-104, -128, -96), (104, 108), 2),

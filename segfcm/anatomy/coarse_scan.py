@@ -1,6 +1,6 @@
 """The copy of a scan that the atlas is placed on. It is the same however the scan is stored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations
 from typing import Any
 
@@ -11,29 +11,71 @@ from segfcm.anatomy.warp import Matrix, from_blocks, from_box, index_map
 from segfcm.ndimage.boxes import border, bounding_box
 from segfcm.ndimage.filters import blur
 from segfcm.ndimage.resampling import block_sizes, shrink
-from segfcm.ndimage.types import Floats, Mask
+from segfcm.ndimage.types import Box, Floats, Mask
 from segfcm.parallel import map_ranges
 
 # Not 2 itself, which would put the common spacing of 0.8 mm on the border between two block sizes.
 _BLOCK = 1.94
-ARRAY_ORDER = [2, 1, 0, 3]
+_ARRAY_ORDER = [2, 1, 0, 3]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How to cut, turn and mirror an image so that its axes run superior, anterior and right."""
+
+    box: Box
+    order: tuple[int, ...]
+    signs: tuple[int, ...]
+
+    def view(self, array: NDArray[Any]) -> NDArray[Any]:
+        """An array of the image's shape, upright. Writing to the view changes the array."""
+        flips = tuple(slice(None, None, sign) for sign in self.signs)
+        return array[self.box].transpose(self.order)[flips]
+
+    @property
+    def to_image(self) -> Matrix:
+        """From an index in the view to the index in the image."""
+        last = np.array([part.stop - part.start - 1 for part in self.box])[list(self.order)]
+        flips = index_map(self.signs, np.less(self.signs, 0) * last)
+        return from_box(self.box) @ np.eye(4)[:, [*self.order, 3]] @ flips
 
 
 @dataclass(frozen=True, eq=False)
 class CoarseScan:
-    """A scan without its padding, in blocks of about 2 mm, on the axes nearest to the patient's."""
+    """A scan without its padding, upright, in blocks of about 2 mm."""
 
     values: Floats
+    """Less `floor`, so 0 or more."""
     to_world: Matrix
     """From a block's index to (superior, anterior, right) mm."""
-    to_image: Matrix
-    """From a block's index to the index in the image."""
+    layout: Layout
+    blocks: tuple[int, ...]
     floor: float
     """The darkest value, which stands for missing ones too."""
+    blank: float
+    """The value of an empty surround, if the scan has one."""
 
     @property
     def steps(self) -> list[float]:
         return steps_of(self.to_world)
+
+    @property
+    def to_image(self) -> Matrix:
+        """From a block's index to the index in the image."""
+        return self.layout.to_image @ from_blocks(self.blocks)
+
+    def cropped(self, box: Box) -> "CoarseScan":
+        """The blocks in `box`."""
+        parts = list(self.layout.box)
+        for cut, size, axis, sign in zip(
+            box, self.blocks, self.layout.order, self.layout.signs, strict=True
+        ):
+            kept = range(parts[axis].start, parts[axis].stop)[::sign]
+            kept = kept[cut.start * size : cut.stop * size][::sign]
+            parts[axis] = slice(kept.start, kept.stop)
+        layout = replace(self.layout, box=tuple(parts))
+        to_world = self.to_world @ from_box(box)
+        return replace(self, values=self.values[box].copy(), to_world=to_world, layout=layout)
 
 
 def steps_of(to_world: Matrix) -> list[float]:
@@ -43,19 +85,21 @@ def steps_of(to_world: Matrix) -> list[float]:
 
 def coarse_scan(array: NDArray[Any], affine: Matrix, valid: Mask | None = None) -> CoarseScan:
     """Reduce a (z, y, x) `array`, whose `affine` takes an (x, y, z) index to RAS mm."""
-    to_world = affine[ARRAY_ORDER][:, ARRAY_ORDER]
+    to_world = affine[_ARRAY_ORDER][:, _ARRAY_ORDER]
     array, floor = _filled(array, valid)
-    box = bounding_box(array > floor)
+    blank = _blank(array, floor)
+    box = bounding_box(array != blank)
     if not array[box].size:
         box = tuple(slice(0, length) for length in array.shape)
-    array, to_image = _upright(array[box], to_world)
-    to_image = from_box(box) @ to_image
-    blocks = block_sizes(steps_of(to_world @ to_image), _BLOCK)
-    values = _shrunk(array, blocks)
-    if _has_noisy_surround(values, floor):
-        values = _without_noise(values, array, blocks, floor)
-    to_image = to_image @ from_blocks(blocks)
-    return CoarseScan(values, to_world @ to_image, to_image, floor)
+    layout = _upright(box, to_world)
+    array, to_world = layout.view(array), to_world @ layout.to_image
+    if blank != floor and _blank(array, floor) == blank:  # Stripped, then shifted to a mean of 0.
+        array = np.where(array == blank, floor, array)
+    blocks = block_sizes(steps_of(to_world), _BLOCK)
+    values = _shrunk(array, blocks) - np.float32(floor)
+    if _has_noisy_surround(values):
+        values = _without_noise(values, array, blocks)
+    return CoarseScan(values, to_world @ from_blocks(blocks), layout, blocks, floor, blank)
 
 
 def _filled(array: NDArray[Any], valid: Mask | None) -> tuple[NDArray[Any], float]:
@@ -67,14 +111,17 @@ def _filled(array: NDArray[Any], valid: Mask | None) -> tuple[NDArray[Any], floa
     return np.where(known, array, floor), float(floor)
 
 
-def _upright(array: NDArray[Any], to_world: Matrix) -> tuple[NDArray[Any], Matrix]:
-    """A view whose axes run nearest to superior, anterior and right, and its way back."""
+def _blank(array: NDArray[Any], floor: float) -> float:
+    """The one value that fills most of the border, or else `floor`."""
+    rim = border(array)[::7]
+    usual = np.median(rim)
+    return float(usual) if np.mean(rim == usual) > 0.5 else floor
+
+
+def _upright(box: Box, to_world: Matrix) -> Layout:
     directions = to_world[:3, :3] / np.linalg.norm(to_world[:3, :3], axis=0)
     order = max(permutations(range(3)), key=lambda axes: np.abs(directions[range(3), axes]).sum())
-    signs = np.where(directions[range(3), order] < 0, -1, 1)
-    array = array.transpose(order)[tuple(slice(None, None, sign) for sign in signs)]
-    flips = index_map(signs, (signs < 0) * (np.array(array.shape) - 1))
-    return array, np.eye(4)[:, [*order, 3]] @ flips
+    return Layout(box, order, tuple(np.where(directions[range(3), order] < 0, -1, 1).tolist()))
 
 
 def _shrunk(array: NDArray[Any], blocks: tuple[int, ...]) -> Floats:
@@ -82,14 +129,14 @@ def _shrunk(array: NDArray[Any], blocks: tuple[int, ...]) -> Floats:
     return np.ascontiguousarray(np.concatenate(slabs))
 
 
-def _has_noisy_surround(values: Floats, floor: float) -> bool:
+def _has_noisy_surround(values: Floats) -> bool:
     """Whether the air is mid-grey, as in a ratio image such as MP2RAGE's."""
     air, top = np.quantile(border(values), 0.2), np.quantile(values[::3, ::3, ::3], 0.99)
-    return bool(air - floor > 0.3 * (top - floor))
+    return bool(air > 0.3 * top)
 
 
 def _without_noise(
-    values: Floats, array: NDArray[Any], blocks: tuple[int, ...], floor: float
+    values: Floats, array: NDArray[Any], blocks: tuple[int, ...]
 ) -> Floats:
     """Blank the blocks whose voxels are nearly as rough as those of the air."""
     rows = array.astype(np.float32)
@@ -99,4 +146,4 @@ def _without_noise(
     air = np.median(border(roughness))
     if np.quantile(roughness, 0.15) > 0.4 * air:  # The air is no rougher than the tissue.
         return values
-    return floor + (values - floor) * np.clip((0.7 - roughness / air) / 0.3, 0, 1)
+    return values * np.clip((0.7 - roughness / air) / 0.3, 0, 1)

@@ -11,8 +11,8 @@ from functools import partial
 import numpy as np
 
 from segfcm.anatomy import kernels, mixture
-from segfcm.anatomy.atlas import atlas_volume
-from segfcm.anatomy.warp import Warp, from_blocks, index_map
+from segfcm.anatomy.atlas import GREY, LIMBIC, NUCLEI, PALLIDUM, PUTAMEN, WHITE, atlas_volume
+from segfcm.anatomy.warp import Warp, from_blocks
 from segfcm.ndimage.filters import blur
 from segfcm.ndimage.resampling import block_sizes
 from segfcm.ndimage.types import Floats, Mask
@@ -21,6 +21,12 @@ from segfcm.parallel import map_threads
 _DAMPING = 0.01  # Added to the squared slope, per mm², so that faint evidence moves little.
 _MOMENTUM = 0.6
 _SAMPLES_A_TASK = 40_000
+# A small class with a histogram of its own would learn whatever it first lay on, and stay there.
+_TIES = {
+    "head_blurred": {NUCLEI: [GREY, WHITE]},
+    "head": {NUCLEI: [GREY, WHITE]},
+    "deep": {LIMBIC: [GREY], PALLIDUM: [WHITE, WHITE, PUTAMEN]},
+}
 
 
 @dataclass(frozen=True)
@@ -35,8 +41,6 @@ class Level:
     elastic: float
     """The width of the blur of the displacements after each step."""
     steps: int
-    damping: float = 0.01
-    ties: tuple = ()
 
 
 def deform(values: Floats, where: Mask, warp: Warp, level: Level) -> Warp:
@@ -50,7 +54,7 @@ def deform(values: Floats, where: Mask, warp: Warp, level: Level) -> Warp:
     shifts = residual.places(np.ones(shape, bool)).reshape(3, *shape)
     slabs = _slabs(values, where, blocks, shape)
     histograms, velocity = mixture.flat_histograms(), np.zeros_like(shifts)
-    damping = np.float32(level.damping * np.prod(blocks) * volume.step**2)
+    damping = np.float32(_DAMPING * np.prod(blocks) * volume.step**2)
 
     def forces(slab: _Slab) -> Floats:
         places = warp.places(slab.where, volume, slab.first)
@@ -66,8 +70,8 @@ def deform(values: Floats, where: Mask, warp: Warp, level: Level) -> Warp:
     for step in range(-2, level.steps):
         sums = np.zeros((4, *shape), np.float32)
         histograms = mixture.histograms_of(np.sum(map_threads(forces, slabs), axis=0))
-        for k, like in level.ties:
-            histograms[:, k] = histograms[:, like].mean(axis=1)
+        for tied, like in _TIES[level.atlas].items():
+            histograms[:, tied] = histograms[:, like].mean(axis=1)
         if step >= 0:
             pulls = map_threads(partial(blur, sigma=level.fluid, spacing=spacing), sums)
             gain = np.float32(volume.step) / (pulls[3] + damping)

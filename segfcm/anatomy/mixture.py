@@ -67,3 +67,28 @@ def entropy(bins: Bytes) -> float:
     """Minus the mean log likelihood that the samples have with no atlas, in nats."""
     shares = np.bincount(bins) / max(len(bins), 1)
     return float(-(shares * np.log(shares + 1e-12)).sum())
+
+
+def learn(priors: Floats, bins: Bytes) -> Floats:
+    """The histograms, (bin, class), of samples whose `priors`, (n, class), stay as they are."""
+    stride = len(bins) // 10_000 + 1
+    priors, bins = priors[::stride] + np.float32(1e-6), bins[::stride]
+    members = (np.arange(BINS)[:, None] == bins).astype(np.float32)
+    histograms = flat_histograms()
+    for _ in range(4):
+        histograms = histograms_of(members @ posteriors(priors, bins, histograms))
+    return histograms
+
+
+def posteriors(priors: Floats, bins: Bytes, histograms: Floats) -> Floats:
+    """The chance of each class, (n, class), given a sample's place and its intensity."""
+    joint = priors * histograms.take(bins, axis=0)
+    joint /= (np.einsum("nk->n", joint) + np.float32(1e-12))[:, None]
+    return joint
+
+
+def information(priors: Floats, values: Floats) -> float:
+    """The nats a sample by which `priors`, (n, class), explain `values` better than no atlas."""
+    bins = Binning(values)(values)
+    likelihood = np.einsum("nk,nk->n", priors, learn(priors, bins).take(bins, axis=0))
+    return float(np.log(likelihood + 1e-9).mean()) + entropy(bins)

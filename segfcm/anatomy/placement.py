@@ -1,72 +1,229 @@
-"""Placing the atlas on a volume."""
+"""Placing the atlas on a head, from its pose to the borders of the deep nuclei."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from segfcm.anatomy import atlas, mixture
-from segfcm.anatomy.affine import Pose, find_pose
-from segfcm.anatomy.atlas import atlas_volume
+from segfcm.anatomy import mixture
+from segfcm.anatomy.atlas import BONE, FAT, GREY, INTRACRANIAL, MUSCLE, NUCLEI, WHITE, atlas_volume
 from segfcm.anatomy.coarse_scan import CoarseScan, coarse_scan, steps_of
 from segfcm.anatomy.deformable import Level, deform
+from segfcm.anatomy.affine import Pose, find_pose, subject_width
+from segfcm.errors import InputError
+from segfcm.image import Image
 from segfcm.anatomy.warp import Warp, from_blocks, from_box
 from segfcm.ndimage.boxes import bounding_box
 from segfcm.ndimage.filters import wide_mean
 from segfcm.ndimage.morphology import dilate
 from segfcm.ndimage.resampling import block_sizes, enlarge, shrink
-from segfcm.ndimage.types import Floats, Mask
+from segfcm.ndimage.types import Floats, Mask, Spacing
 
-LEVELS = [Level("head_blurred", 8, 10, 5, 10), Level("head", 8, 6, 4, 15), Level("head", 4, 4, 2.2, 10)]
-MARGINS = [14, 8]
-BIAS=[25]
-
-
-def intracranial(warp, shape):
-    everywhere = np.ones(shape, bool)
-    return warp.priors(atlas_volume("head"), everywhere)[:, :4].sum(axis=1).reshape(shape)
-
-
-def posteriors(priors, bins, rounds=4):
-    h = mixture.flat_histograms()
-    for _ in range(rounds):
-        post = priors * h[bins] + 1e-9
-        post /= post.sum(axis=1, keepdims=True)
-        h = mixture.histograms_of(np.stack([np.bincount(bins, p, mixture.BINS) for p in post.T], 1).astype("f4"))
-    return post
+_ROUGH = Level("head_blurred", 8, 14, 8, 10), Level("head", 8, 10, 6, 15)
+_FINE = Level("head", 4, 6, 4, 6)
+_DEEP = Level("deep", 4, 6, 3, 15)
+_ROUGH_MARGIN, _FINE_MARGIN = 14, 8  # mm outside the cavity. The scalp beyond varies too much.
+_GAIN_WIDTH = 18  # mm.
+_LEAST_POSE_GAIN, _LEAST_FIT, _GOOD_FIT = 0.12, 0.21, 0.28  # Nats.
+_MOST_DISTORTION = 7.2  # mm.
+_SLAB = 70.0  # mm. A thinner stack shows too little of the head to place the atlas.
+_USUAL_WIDTH, _WIDTHS = 150.0, (45.0, 1000.0)  # mm: of a head, and of a field of view.
+_SIZES = 0.5, 1.3  # Lengths over a usual adult's, from a preterm baby's to the largest.
 
 
-def gain_field(values, where, warp, steps):
-    v = values[where]
-    post = posteriors(warp.priors(atlas_volume("head"), where), mixture.Binning(v)(v))[:, 1:4]
-    levels = (v @ post) / post.sum(0)
-    weight = post.sum(1)
-    ratio = np.ones_like(values); good = np.zeros_like(where)
-    ratio[where] = (v * weight / (post @ levels)).clip(0.5, 2)
-    good[where] = weight > 0.8
-    return wide_mean(ratio, good, BIAS[0], steps)
+class NoBrainError(InputError):
+    """No brain could be found in an image. `cause` says why."""
+
+    def __init__(self, cause: str = "") -> None:
+        super().__init__(
+            f"no plausible brain was found{cause}; "
+            "give a mask with --mask FILE, or use --mask foreground"
+        )
 
 
-def register(scan, pose, ct):
+def is_deep_volume(image: Image) -> bool:
+    """Whether `image` is neither a slice nor a thin stack, so that the atlas can be placed."""
+    if image.ndim < 3 or image.colour or min(image.shape) < 8:
+        return False
+    extents = np.multiply(image.shape, image.geometry.steps(3))
+    least = _SLAB if image.geometry.calibrated else np.inf
+    return bool(extents.min() >= min(least, 0.4 * extents.max()))
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """The atlas on one scan. Its warps start from the (z, y, x) indices of the image."""
+
+    shape: tuple[int, ...]
+    """Of the image."""
+    scan: CoarseScan
+    """The part of the image around the brain."""
+    values: Floats
+    """Those of `scan`, with the coil's gain divided out."""
+    near: Mask
+    """The blocks of `scan` in or near the intracranial space."""
+    pose: Pose
+    warp: Warp
+    fit: float
+    """The nats a voxel that the atlas tells of the intensities: 0.3 to 0.7 on a head."""
+    stripped: bool
+    """Whether skull and scalp were removed from the scan."""
+    ct: bool
+    """Whether the header says so or, failing that, the skull is brighter than the brain."""
+
+    @property
+    def distortion(self) -> float:
+        """The root mean square of the displacement, in mm: 3 to 6 on a head."""
+        return float(np.sqrt(3 * np.square(self.warp.shifts).mean()))
+
+    @property
+    def sure(self) -> bool:
+        """Whether the scan matches the atlas as well as heads do."""
+        return self.fit >= _GOOD_FIT and self.distortion <= _MOST_DISTORTION
+
+    @cached_property
+    def deep_warp(self) -> Warp:
+        """A closer fit, which holds only within the atlas's `deep` volume."""
+        volume, warp = atlas_volume("deep"), self.warp.after(self.scan.to_image)
+        box, within = warp.reach(volume, self.near)
+        if np.count_nonzero(within) < 500:
+            return self.warp
+        warp = deform(self.values[box], within, warp.after(from_box(box)), _DEEP)
+        return warp.after(np.linalg.inv(self.scan.to_image @ from_box(box)))
+
+    def tissue_priors(self, mask: Mask) -> Floats:
+        """The chance of CSF, grey and white matter at each voxel, from its place alone.
+
+        Parameters
+        ----------
+        mask : (z, y, x) bool array
+            On the grid of the image.
+
+        Returns
+        -------
+        (3, z, y, x) float32 array
+            It adds up to 1 inside `mask`, and is 0 outside. The deep nuclei are grey matter, and
+            what the atlas puts outside the skull's cavity is CSF.
+        """
+        found = np.zeros((3, *mask.shape), np.float32)
+
+        def fill(planes: slice, priors: Floats) -> None:
+            grey, white = priors[:, GREY] + priors[:, NUCLEI], priors[:, WHITE]
+            for layer, prior in zip(found, (1 - grey - white, grey, white), strict=True):
+                layer[planes][mask[planes]] = prior.clip(0)
+
+        self.warp.map_priors(atlas_volume("head"), mask, fill)
+        return found
+
+
+def place_atlas(image: Image) -> Placement:
+    """Register the atlas to a head: affinely, then deformably.
+
+    Parameters
+    ----------
+    image : Image
+        An MR of any contrast or a CT, whole or stripped, for which `is_deep_volume` holds. Only
+        the first channel is used. Without a voxel size, the head is taken to be an adult's.
+
+    Returns
+    -------
+    Placement
+        It gives the tissue priors, and is what `intracranial_mask` takes.
+
+    Raises
+    ------
+    NoBrainError
+        If the image is no head.
+
+    Examples
+    --------
+    >>> placement = place_atlas(segfcm.read("T1.nii.gz"))  # doctest: +SKIP
+    >>> priors = placement.tissue_priors(intracranial_mask(image, placement))  # doctest: +SKIP
+    """
+    scan = _scan_of(image)
+    pose = find_pose(scan)
+    if pose.gain < _LEAST_POSE_GAIN:
+        raise NoBrainError(", as the image does not look like a head")
+    if not _SIZES[0] < pose.size < _SIZES[1]:
+        raise NoBrainError(f", as its voxel size makes the head {pose.size:.1f} times an adult's")
     warp = Warp(pose.matrix @ scan.to_world)
-    steps = steps_of(warp.matrix)
-    blocks = block_sizes(steps, 4.3)
-    rough_steps = np.multiply(steps, blocks).tolist()
-    values = scan.values - np.float32(scan.floor)
-    rough, warp = shrink(values, blocks), warp.after(from_blocks(blocks))
-    near = dilate(intracranial(warp, rough.shape) > 0.5, MARGINS[0], rough_steps)
+    blocks = block_sizes(steps_of(warp.matrix), 4.3)
+    warp = warp.after(from_blocks(blocks))
+    steps, rough = steps_of(warp.matrix), shrink(scan.values, blocks)
+    near = dilate(cavity_prior(warp, np.ones(rough.shape, bool)) > 0.5, _ROUGH_MARGIN, steps)
     box = bounding_box(near)
-    fine_box = tuple(slice(p.start * b, p.stop * b) for p, b in zip(box, blocks))
-    rough, near, values, warp = rough[box], near[box], values[fine_box], warp.after(from_box(box))
-    field = np.ones_like(rough)
-    for level in LEVELS[:-1]:
-        if not ct:
-            field *= gain_field(rough / field, near, warp, rough_steps)
-        warp = deform(rough / field, near, warp, level)
-    if not ct:
-        field *= gain_field(rough / field, near, warp, rough_steps)
-    near = dilate(intracranial(warp, rough.shape) > 0.5, MARGINS[1], rough_steps)
-    near = enlarge(near, blocks, values.shape) > 0.5
-    values = values / enlarge(field, blocks, values.shape)
-    warp = deform(values, near, warp.after(np.linalg.inv(from_blocks(blocks))), LEVELS[-1])
-    return values, near, warp, scan.to_image @ from_box(fine_box)
+    scan = scan.cropped(tuple(slice(p.start * n, p.stop * n) for p, n in zip(box, blocks)))  # noqa: B905
+    rough, near, warp = rough[box], near[box], warp.after(from_box(box))
+
+    gain = np.ones_like(rough)
+    for level in _ROUGH:
+        gain *= _gain(rough / gain, near, warp, steps)
+        warp = deform(rough / gain, near, warp, level)
+    near = dilate(cavity_prior(warp, near) > 0.5, _FINE_MARGIN, steps)
+    near = enlarge(near, blocks, scan.values.shape) > 0.5
+    values = scan.values / enlarge(gain, blocks, scan.values.shape)
+    warp = deform(values, near, warp.after(np.linalg.inv(from_blocks(blocks))), _FINE)
+
+    fit, stripped, bright_skull = _judge(values, near, warp)
+    if fit < _LEAST_FIT:
+        raise NoBrainError(", as the image does not show a brain's tissues where a head has them")
+    modality = image.acquisition.modality
+    ct = bright_skull if modality is None else modality == "CT"
+    warp = warp.after(np.linalg.inv(scan.to_image))
+    return Placement(image.shape, scan, values, near, pose, warp, fit, stripped, ct)
+
+
+def _scan_of(image: Image) -> CoarseScan:
+    """The coarse scan, with a voxel size that a head can have."""
+    array = image.array[..., 0] if image.channels > 1 else image.array
+    affine, extents = image.affine, np.multiply(image.shape, image.geometry.steps(3))
+    if not image.geometry.calibrated:
+        rough = coarse_scan(array, np.diag([240 / extents.max()] * 3 + [1]) @ affine, image.valid)
+        scale = 240 / extents.max() * _USUAL_WIDTH / subject_width(rough)
+        affine = np.diag([scale, scale, scale, 1]) @ affine
+    elif not _WIDTHS[0] < (width := float(np.median(extents))) < _WIDTHS[1]:
+        raise NoBrainError(f", as its voxel size makes the image {width:.3g} mm wide (see --spacing)")
+    scan = coarse_scan(array, affine, image.valid)
+    if min(scan.values.shape) < 6 or not scan.values.any():
+        raise NoBrainError(", as the image is almost empty")
+    return scan
+
+
+def _judge(values: Floats, near: Mask, warp: Warp) -> tuple[float, bool, bool]:
+    """The fit, whether the scalp is blank, and whether bone is brighter than brain.
+
+    Half of the fit is measured deep in the brain, where a head's outline alone explains nothing.
+    """
+    where = np.zeros_like(near)
+    where[::2, ::2, ::2] = near[::2, ::2, ::2]
+    own, priors = values[where], warp.priors(atlas_volume("head"), where)
+    deep = warp.priors(atlas_volume("head_outline"), where)[:, INTRACRANIAL].sum(axis=1) > 0.9
+    skull, scalp = own[priors[:, BONE] > 0.6], own[priors[:, MUSCLE] + priors[:, FAT] > 0.4]
+    if min(np.count_nonzero(deep), len(skull), len(scalp)) < 20:
+        return 0, False, False
+    fit = (mixture.information(priors, own) + mixture.information(priors[deep], own[deep])) / 2
+    stripped = np.mean(scalp == 0) > 0.5
+    return fit, bool(stripped), bool(np.median(skull) > np.quantile(own[deep], 0.95))
+
+
+def cavity_prior(warp: Warp, where: Mask) -> Floats:
+    """The chance that each voxel of `where` is intracranial, and 0 elsewhere."""
+    found = np.zeros(where.shape, np.float32)
+
+    def fill(planes: slice, priors: Floats) -> None:
+        found[planes][where[planes]] = np.einsum("nk->n", priors[:, INTRACRANIAL])
+
+    warp.map_priors(atlas_volume("head"), where, fill)
+    return found
+
+
+def _gain(values: Floats, where: Mask, warp: Warp, steps: Spacing) -> Floats:
+    """The local ratio of the brain's intensity to that of its tissues overall."""
+    own, priors = values[where], warp.priors(atlas_volume("head"), where)
+    bins = mixture.Binning(own)(own)
+    shares = mixture.posteriors(priors, bins, mixture.learn(priors, bins))[:, GREY : NUCLEI + 1]
+    brain = np.einsum("nk->n", shares)
+    expected = shares @ (own @ shares / (shares.sum(axis=0) + 1e-6))
+    ratio, sure = np.ones_like(values), np.zeros_like(where)
+    ratio[where], sure[where] = (own * brain / (expected + 1e-30)).clip(0.5, 2), brain > 0.8
+    return wide_mean(ratio, sure, _GAIN_WIDTH, steps) if sure.any() else np.ones_like(values)

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from segfcm.anatomy import kernels
 from segfcm.anatomy.atlas import AtlasVolume
+from segfcm.ndimage.boxes import bounding_box
+from segfcm.ndimage.resampling import block_sizes
 from segfcm.ndimage.types import Box, Floats, Mask
 from segfcm.parallel import map_ranges
 
@@ -33,6 +35,13 @@ def from_blocks(blocks: Sequence[int]) -> Matrix:
 def from_box(box: Box) -> Matrix:
     """From an index in `box` to the index in the whole."""
     return index_map(1, [part.start for part in box])
+
+
+def repeated(mask: Mask, blocks: Sequence[int], shape: Sequence[int]) -> Mask:
+    """A mask of blocks on the voxels that they hold, which have `shape`."""
+    for axis, size in reversed(list(enumerate(blocks))):
+        mask = mask.repeat(size, axis)
+    return mask[tuple(map(slice, shape))]
 
 
 def slab_depth(shape: Sequence[int]) -> int:
@@ -71,6 +80,20 @@ class Warp:
             places,
         )
         return places
+
+    def reach(self, volume: AtlasVolume, mask: Mask) -> tuple[Box, Mask]:
+        """The box around the voxels of `mask` that fall in `volume`, and those voxels in it."""
+        blocks = block_sizes(np.linalg.norm(self.matrix[:3, :3], axis=0).tolist(), 4.3)
+        shape = [-(-length // size) for length, size in zip(mask.shape, blocks, strict=True)]
+        places = self.after(from_blocks(blocks)).places(np.ones(shape, bool), volume)
+        ends = np.array(volume.layers.shape[:3])[:, None] - 1
+        within = ((places >= 0) & (places <= ends)).all(axis=0).reshape(shape)
+        rough = bounding_box(within)
+        box = tuple(
+            slice(part.start * size, min(part.stop * size, length))
+            for part, size, length in zip(rough, blocks, mask.shape, strict=True)
+        )
+        return box, mask[box] & repeated(within[rough], blocks, mask[box].shape)
 
     def map_priors(
         self, volume: AtlasVolume, mask: Mask, work: Callable[[slice, Floats], Any]
