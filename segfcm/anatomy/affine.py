@@ -174,7 +174,9 @@ def _gauss_newton(
     for step in range(-2, steps + 1):
         places = (current / volume.step).astype(np.float32) @ points
         places -= (volume.origin / volume.step).astype(np.float32)[:, None]
-        found = [mixture.score(volume, places[i], samples.bins, histograms[i]) for i in range(count)]
+        found = [
+            mixture.score(volume, places[i], samples.bins, histograms[i]) for i in range(count)
+        ]
         scores, counts = (np.array(part) for part in zip(*found, strict=True))
         histograms = mixture.histograms_of(counts)
         if not 0 <= step < steps:
@@ -209,7 +211,10 @@ def _strain(parameters: Doubles) -> tuple[Doubles, Doubles]:
     shape = np.sqrt(_SHAPE_COST) / 2
     scale = np.sqrt(np.where(size < USUAL_SCALE**2, _GIANT_COST, _CHILD_COST)) / 2
     residuals = np.column_stack(
-        [shape * (metric / size - eye).reshape(-1, 9), (scale * np.log(size / USUAL_SCALE**2))[:, 0]]
+        [
+            shape * (metric / size - eye).reshape(-1, 9),
+            (scale * np.log(size / USUAL_SCALE**2))[:, 0],
+        ]
     )
     jacobians = np.zeros((len(linear), 10, 3, 4))
     jacobians[:, :9, :, :3] = shape * change.reshape(-1, 9, 3, 3)

@@ -50,4 +50,6 @@ def atlas_volume(name: str) -> AtlasVolume:
     with np.load(ATLAS_FILE) as archive:
         left = np.stack(list(archive[name]), axis=-1)
     low, _, step = GRIDS[name]
-    return AtlasVolume(np.concatenate([left, left[:, :, -2::-1]], axis=2), np.array(low, float), step)
+    return AtlasVolume(
+        np.concatenate([left, left[:, :, -2::-1]], axis=2), np.array(low, float), step
+    )

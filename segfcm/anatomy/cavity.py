@@ -2,40 +2,96 @@
 
 import numpy as np
 
-from segfcm.anatomy import mixture
+from segfcm.anatomy import hounsfield, mixture
 from segfcm.anatomy.atlas import FLUID, INTRACRANIAL, atlas_volume
 from segfcm.anatomy.coarse_scan import steps_of
-from segfcm.anatomy.placement import Placement, cavity_prior
-from segfcm.anatomy.warp import Warp
+from segfcm.anatomy.edges import refine_mask
+from segfcm.anatomy.placement import NoBrainError, Placement, cavity_prior
+from segfcm.anatomy.warp import Warp, thinned
 from segfcm.image import Image
 from segfcm.ndimage.filters import blur
-from segfcm.ndimage.morphology import dilate, erode
-from segfcm.ndimage.resampling import enlarge
+from segfcm.ndimage.morphology import dilate, erode, spread
 from segfcm.ndimage.types import Floats, Mask
 
-P=dict(soft=.5,blur=2,thr=.4,open=4.5)
+_INSIDE = 0.4  # Under a half, since a blur wears a convex body away.
+_CAVITY_RADIUS = 4.5  # mm. A thinner layer of what looks like fluid may be bone.
+
 
 def intracranial_mask(image: Image, placement: Placement) -> Mask:
-    """The brain and the fluid around it, down to the foramen magnum."""
-    scan, mask = placement.scan, np.zeros(image.shape, bool)
-    target = scan.layout.view(mask)
-    target[...] = enlarge(_chance(placement), scan.blocks, target.shape) > P["thr"]
+    """The brain and the fluid around it, down to the foramen magnum.
+
+    Parameters
+    ----------
+    image : Image
+        A head volume. A CT must be in Hounsfield units.
+    placement : Placement
+        From `place_atlas(image)`.
+
+    Returns
+    -------
+    (z, y, x) bool array
+        Infarcts, tumours and bleeds are inside it. A stripped scan comes through whole.
+    """
+    scan, array = placement.scan, image.array[..., 0] if image.channels > 1 else image.array
+    mask = np.zeros(image.shape, bool)
+    voxels, target = scan.layout.view(array), scan.layout.view(mask)
+    if placement.stripped:
+        target[...] = voxels != scan.blank
+    elif placement.ct:
+        voxel = np.divide(scan.steps, scan.blocks).tolist()
+        refine_mask(
+            lambda hu, zones: hounsfield.cut_edge(hu, zones, voxel),
+            voxels,
+            [_zones(placement)],
+            scan.blocks,
+            target,
+            margin=2,
+        )
+    else:
+        refine_mask(
+            lambda _, chance: chance > _INSIDE, voxels, [_chance(placement)], scan.blocks, target
+        )
     return mask
 
 
 def _chance(placement: Placement) -> Floats:
-    scan, near = placement.scan, placement.near
-    warp = placement.warp.after(scan.to_image)
-    steps, own = steps_of(warp.matrix), placement.values[near]
-    binning = mixture.Binning(own)
-    bins, priors = binning(own), warp.priors(atlas_volume("head"), near)
-    histograms = mixture.learn(priors, bins)
-    priors += P["soft"] * (warp.priors(atlas_volume("head_blurred"), near) - priors)
+    """The posterior probability that each block of the scan is intracranial."""
+    near, warp = placement.near, placement.warp.after(placement.scan.to_image)
+    steps, binning = steps_of(warp.matrix), mixture.Binning(placement.values[thinned(near)])
+    bins, sample = binning(placement.values), thinned(near)
+    histograms = mixture.learn(warp.priors(atlas_volume("head"), sample), bins[sample])
     chance = np.zeros(near.shape, np.float32)
-    chance[near] = mixture.posteriors(priors, bins, histograms)[:, INTRACRANIAL].sum(axis=1)
-    chance = blur(chance, P["blur"], steps)
-    fluid = (histograms[:, FLUID] > 0.3 * histograms[:, FLUID].max())[binning(blur(placement.values, 1.5, steps))]
-    dent = cavity_prior(Warp(warp.matrix), fluid & (chance < .9)) > 0.5
-    core = erode(dent | (chance > .5), P["open"], steps) 
-    core = erode(dent, P["open"], steps) & (chance < .5)
-    return np.maximum(chance, blur(dilate(core, 3*P["open"], steps) & dent, 1.5, steps))
+
+    def fill(planes: slice, priors: Floats) -> None:
+        classes = mixture.posteriors(priors, bins[planes][near[planes]], histograms)
+        chance[planes][near[planes]] = np.einsum("nk->n", classes[:, INTRACRANIAL])
+
+    warp.map_priors(atlas_volume("head"), near, fill)
+    chance = blur(chance, 2, steps)
+
+    # The atlas follows the brain's surface into an old infarct. The affine map alone does not.
+    like_fluid = histograms[:, FLUID] > 0.3 * histograms[:, FLUID].max()
+    fluid = like_fluid[binning(blur(placement.values, 1.5, steps))] & (chance < 0.9)
+    dent = cavity_prior(Warp(warp.matrix), fluid) > 0.5
+    core = erode(dent, _CAVITY_RADIUS, steps) & (chance < 0.5)
+    if not core.any():
+        return chance
+    return np.maximum(chance, blur(dilate(core, 3 * _CAVITY_RADIUS, steps) & dent, 1.5, steps))
+
+
+def _zones(placement: Placement) -> Floats:
+    """On CT: 2 deep in the cavity, 1 along its wall and 0 outside."""
+    scan, steps = placement.scan, placement.scan.steps
+    hu = scan.values + np.float32(scan.floor)
+    prior = cavity_prior(placement.warp.after(scan.to_image), placement.near) > 0.5
+    soft, deep = hounsfield.is_soft(hu), erode(prior, 6, steps)
+    if scan.floor >= 0 or not soft[deep].mean() > 0.5:
+        raise NoBrainError(hounsfield.NOT_HOUNSFIELD)
+    # The atlas closes the foramina, and bone does the rest.
+    cavity = spread(deep & soft, soft & dilate(prior, 4, steps), 14, steps)
+    cavity = dilate(erode(cavity | deep, 2.8, steps), 2.8, steps)
+    zones = dilate(cavity, 1.5 * min(steps), steps).astype(np.float32)
+    # Calcifications lie deep. Bone that the atlas put inside reaches in from the wall.
+    bone = spread(~prior & (hu > hounsfield.BONE), hu > hounsfield.DENSEST_BLOOD, 10, steps)
+    zones[erode(cavity & ~bone, 3, steps) & (hu > hounsfield.GAS)] = 2
+    return zones

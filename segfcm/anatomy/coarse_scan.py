@@ -135,9 +135,7 @@ def _has_noisy_surround(values: Floats) -> bool:
     return bool(air > 0.3 * top)
 
 
-def _without_noise(
-    values: Floats, array: NDArray[Any], blocks: tuple[int, ...]
-) -> Floats:
+def _without_noise(values: Floats, array: NDArray[Any], blocks: tuple[int, ...]) -> Floats:
     """Blank the blocks whose voxels are nearly as rough as those of the air."""
     rows = array.astype(np.float32)
     rows[..., 1:-1] = np.abs(np.diff(rows, 2))

@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from segfcm.anatomy import mixture
+from segfcm.anatomy.affine import Pose, find_pose, subject_width
 from segfcm.anatomy.atlas import BONE, FAT, GREY, INTRACRANIAL, MUSCLE, NUCLEI, WHITE, atlas_volume
 from segfcm.anatomy.coarse_scan import CoarseScan, coarse_scan, steps_of
 from segfcm.anatomy.deformable import Level, deform
-from segfcm.anatomy.affine import Pose, find_pose, subject_width
+from segfcm.anatomy.warp import Warp, from_blocks, from_box, thinned
 from segfcm.errors import InputError
 from segfcm.image import Image
-from segfcm.anatomy.warp import Warp, from_blocks, from_box
 from segfcm.ndimage.boxes import bounding_box
 from segfcm.ndimage.filters import wide_mean
 from segfcm.ndimage.morphology import dilate
@@ -152,7 +152,9 @@ def place_atlas(image: Image) -> Placement:
     steps, rough = steps_of(warp.matrix), shrink(scan.values, blocks)
     near = dilate(cavity_prior(warp, np.ones(rough.shape, bool)) > 0.5, _ROUGH_MARGIN, steps)
     box = bounding_box(near)
-    scan = scan.cropped(tuple(slice(p.start * n, p.stop * n) for p, n in zip(box, blocks)))  # noqa: B905
+    scan = scan.cropped(
+        tuple(slice(p.start * n, p.stop * n) for p, n in zip(box, blocks, strict=True))
+    )
     rough, near, warp = rough[box], near[box], warp.after(from_box(box))
 
     gain = np.ones_like(rough)
@@ -182,7 +184,9 @@ def _scan_of(image: Image) -> CoarseScan:
         scale = 240 / extents.max() * _USUAL_WIDTH / subject_width(rough)
         affine = np.diag([scale, scale, scale, 1]) @ affine
     elif not _WIDTHS[0] < (width := float(np.median(extents))) < _WIDTHS[1]:
-        raise NoBrainError(f", as its voxel size makes the image {width:.3g} mm wide (see --spacing)")
+        raise NoBrainError(
+            f", as its voxel size makes the image {width:.3g} mm wide (see --spacing)"
+        )
     scan = coarse_scan(array, affine, image.valid)
     if min(scan.values.shape) < 6 or not scan.values.any():
         raise NoBrainError(", as the image is almost empty")
@@ -194,8 +198,7 @@ def _judge(values: Floats, near: Mask, warp: Warp) -> tuple[float, bool, bool]:
 
     Half of the fit is measured deep in the brain, where a head's outline alone explains nothing.
     """
-    where = np.zeros_like(near)
-    where[::2, ::2, ::2] = near[::2, ::2, ::2]
+    where = thinned(near)
     own, priors = values[where], warp.priors(atlas_volume("head"), where)
     deep = warp.priors(atlas_volume("head_outline"), where)[:, INTRACRANIAL].sum(axis=1) > 0.9
     skull, scalp = own[priors[:, BONE] > 0.6], own[priors[:, MUSCLE] + priors[:, FAT] > 0.4]

@@ -44,6 +44,13 @@ def repeated(mask: Mask, blocks: Sequence[int], shape: Sequence[int]) -> Mask:
     return mask[tuple(map(slice, shape))]
 
 
+def thinned(mask: Mask, stride: int = 2) -> Mask:
+    """The voxels of `mask` on every `stride`th plane, row and column."""
+    kept, lattice = np.zeros_like(mask), (slice(None, None, stride),) * 3
+    kept[lattice] = mask[lattice]
+    return kept
+
+
 def slab_depth(shape: Sequence[int]) -> int:
     """The planes of a volume that make one task for a thread."""
     return max(_VOXELS_A_TASK // (shape[1] * shape[2]), 1)
