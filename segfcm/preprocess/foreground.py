@@ -1,5 +1,6 @@
 """The subject of a scan: everything but the empty surround."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from segfcm.ndimage.components import Components, fill_holes
 from segfcm.ndimage.filters import blur
 from segfcm.ndimage.morphology import dilate, erode, spread, surface
 from segfcm.ndimage.types import Mask, Spacing
-from segfcm.parallel import map_ranges
+from segfcm.parallel import map_ranges, map_threads
 from segfcm.preprocess.mask_inputs import on_plane_or_volume, usable
 
 _OVERVIEW_VOXELS = 1_000_000
@@ -131,10 +132,10 @@ def _surrounds(dark: Mask, sides: int) -> bool:
 def _surround(subject: Mask, dark: Mask, spacing: Spacing) -> Mask:
     """The `dark` that lies open to the border in every plane, grown up to `subject`."""
     radius = _NARROW * float(np.median(np.multiply(dark.shape, spacing)))
-    walls = enclosed = dilate(subject, radius, spacing)
+    walls = dilate(subject, radius, spacing)
     # Undo the dilation on the border, or it would seal off air that the subject nearly encloses.
     for wall, face in zip(faces(walls), faces(subject), strict=True):
         wall &= face
-    for across in range(3) if dark.ndim == 3 else [None]:
-        enclosed = enclosed | fill_holes(walls, across)
+    planes = range(3) if dark.ndim == 3 else [None]
+    enclosed = np.logical_or.reduce(map_threads(partial(fill_holes, walls), planes))
     return spread(dark & ~enclosed, ~subject, 5 * radius, spacing)

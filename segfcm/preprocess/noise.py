@@ -1,6 +1,7 @@
 """The noise level, from the image itself."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise, product
 from typing import Any
 
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from segfcm.grid import Grid, as_stack
 from segfcm.kernels import backend
 from segfcm.ndimage.subsampling import subsample
+from segfcm.parallel import limit_threads, map_threads
 
 _SAMPLES = 10_000
 _LONGEST_CORRELATION = 3  # In voxels.
@@ -59,7 +61,8 @@ def measure_noise(stack: NDArray[Any], grid: Grid) -> tuple[NDArray[np.float64],
     understate it. The lag is widened until the estimate stops growing.
     """
     longest = int(np.clip(_LONGEST_LAG / grid.finest, 1, _LONGEST_CORRELATION))
-    levels = [noise_at_lag(stack, grid, lag) for lag in range(1, longest + 2)]
+    with limit_threads(None if isinstance(stack, np.ndarray) else 1):  # A GPU takes one thread.
+        levels = map_threads(partial(noise_at_lag, stack, grid), range(1, longest + 2))
     for length, (noise, wider) in enumerate(pairwise(levels), 1):
         if wider[0] <= _CORRELATED * noise[0]:
             return np.minimum(noise, wider), length
