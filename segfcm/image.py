@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-Format = Literal["dicom", "nifti", "nrrd", "mha", "tiff", "png", "jpeg", "bmp", "npy", "zarr"]
+MedicalFormat = Literal["dicom", "nifti", "mgh", "minc", "parrec", "nrrd", "mha"]
+Format = MedicalFormat | Literal["tiff", "png", "jpeg", "bmp", "picture", "slices", "npy", "zarr"]
+"""Any other format that Pillow reads is "picture"; a folder of numbered ones is "slices"."""
+Contrast = Literal["T1", "T2", "FLAIR", "PD"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,7 @@ class Acquisition:
 
     modality: str | None = None
     """As DICOM names it: "CT", "MR", ..."""
-    contrast: Literal["T1", "T2"] | None = None
+    contrast: Contrast | None = None
     structural_head: bool = False
     """A head scan that is no projection, localizer, angiogram, diffusion or functional image."""
     unit: str | None = None
@@ -55,7 +58,9 @@ class Source:
     """The files that an image was read from."""
 
     path: Path
+    """For an object of another library, a stand-in such as "<nibabel image>"."""
     files: tuple[Path, ...]
+    """Empty for an object of another library."""
     format: Format
     series: str | None = None
     volume: int | None = None
@@ -102,4 +107,4 @@ class Image:
     @property
     def medical(self) -> bool:
         """Whether it came in a medical format, where an empty surround is not the subject."""
-        return self.source is not None and self.source.format in ("dicom", "nifti", "nrrd", "mha")
+        return self.source is not None and self.source.format in get_args(MedicalFormat)

@@ -1,27 +1,51 @@
 """Reading images and writing results. A format's library is loaded only when it is met."""
 
+from segfcm.io.acquisition import with_sidecar
 from segfcm.io.align import align
 from segfcm.io.arrays import UNSET, from_array
-from segfcm.io.detect import sniff
-from segfcm.io.hashes import digest, fingerprint, identity
-from segfcm.io.reading import list_series, read, read_labels, read_series
+from segfcm.io.hashes import content_hash, digest, fingerprint, identity
+from segfcm.io.reading import (
+    from_object,
+    labels_from_object,
+    library_of,
+    list_series,
+    read,
+    read_labels,
+    read_series,
+    sniff,
+)
 from segfcm.io.selection import Series
-from segfcm.io.writing import check_seg, write_map, write_seg
+from segfcm.io.writing import (
+    check_seg,
+    to_nibabel,
+    to_simpleitk,
+    write_cutout,
+    write_map,
+    write_seg,
+)
 
 __all__ = [
     "UNSET",
     "Series",
     "align",
     "check_seg",
+    "content_hash",
     "digest",
     "fingerprint",
     "from_array",
+    "from_object",
     "identity",
+    "labels_from_object",
+    "library_of",
     "list_series",
     "read",
     "read_labels",
     "read_series",
     "sniff",
+    "to_nibabel",
+    "to_simpleitk",
+    "with_sidecar",
+    "write_cutout",
     "write_map",
     "write_seg",
 ]

@@ -18,19 +18,25 @@ MAX_CHANNELS = 512
 UNSET: Any = "unset"
 """The default of `channel_axis`, since None says that there is no such axis."""
 
+GIVE_SPACING = "give the voxel size with --spacing."
+"""The end of every note that a given spacing makes needless."""
+
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 _MILLIMETRES = {
+    **dict.fromkeys(("pm", "picometer"), 1e-9),
+    **dict.fromkeys(("\u00e5", "\\u00c5", "\\u212b", "angstrom", "\u00e5ngstr\u00f6m"), 1e-7),
     **dict.fromkeys(("nm", "nanometer"), 1e-6),
-    **dict.fromkeys(("um", "\u03bcm", "\\u00b5m", "micron", "micrometer"), 1e-3),
+    **dict.fromkeys(("um", "\u03bcm", "\\u00b5m", "\\u03bcm", "micron", "micrometer"), 1e-3),
     **dict.fromkeys(("mm", "millimeter"), 1.0),
     **dict.fromkeys(("cm", "centimeter"), 10.0),
+    **dict.fromkeys(("in", "inch", "inche"), 25.4),
     **dict.fromkeys(("m", "meter"), 1e3),
 }
 
 
 def millimetres(unit: object) -> float | None:
-    """The length of a named unit; None if it is not a metric length."""
+    """The length of a named unit; None if it is no length."""
     return _MILLIMETRES.get(str(unit).casefold().removesuffix("s").replace("metre", "meter"))
 
 
@@ -51,6 +57,28 @@ def check_size(shape: Sequence[int], channels: int = 1) -> None:
 def cut_off(detail: str) -> InputError:
     """The error for a file that holds less than its header claims."""
     return InputError(f"is truncated or incomplete ({detail}); copy or export it again")
+
+
+def affine_from(steps: NDArray[Any], origin: Any) -> NDArray[np.float64]:
+    """A 4 x 4 affine from one row of `steps` an axis, in a space of 2 to 4 dimensions."""
+    affine, steps = np.eye(4), steps[:3, :3]
+    affine[: steps.shape[1], : len(steps)] = steps.T
+    affine[: min(len(origin), 3), 3] = origin[:3]
+    if len(steps) == 2:
+        normal = np.cross(affine[:3, 0], affine[:3, 1])
+        affine[:3, 2] = normal / np.linalg.norm(normal)
+    return affine
+
+
+def flat_axis_last(affine: NDArray[Any], shape: Sequence[int]) -> tuple[NDArray[Any], list[int]]:
+    """The affine and the voxel counts along x, y and z. One slice gets its flat axis last."""
+    size, order = [*map(int, shape), 1, 1][:3], [0, 1, 2]
+    if size[2] > 1 and 1 in size:
+        order.append(order.pop(size.index(1)))
+    affine, size = affine[:, [*order, 3]], [size[axis] for axis in order]
+    if size[2] == 1 and not affine[:3, 2].any():
+        affine = affine_from(affine[:3, :2].T, affine[:3, 3])
+    return affine, size
 
 
 def integer_type(low: float, high: float) -> np.dtype:
@@ -124,7 +152,10 @@ def with_spacing(image: Image, spacing: Sequence[float] | float | None) -> Image
             f"is {image.ndim}-D, so spacing needs {image.ndim} positive lengths in mm "
             f"({'z, y, x' if image.ndim == 3 else 'y, x'}), not {spacing}"
         )
-    affine, notes = image.affine.copy(), image.notes
+    affine, notes = (
+        image.affine.copy(),
+        tuple(n for n in image.notes if not n.endswith(GIVE_SPACING)),
+    )
     affine[:3, : image.ndim] *= (steps / image.geometry.steps(image.ndim))[::-1]
     if image.spacing and not np.allclose(image.spacing, steps, rtol=1e-3, atol=0):
         stated = " x ".join(f"{step:.4g}" for step in image.spacing)
@@ -132,14 +163,35 @@ def with_spacing(image: Image, spacing: Sequence[float] | float | None) -> Image
     return replace(image, geometry=Geometry(affine, True, image.geometry.oriented), notes=notes)
 
 
+def lacks_depth(spacing: Sequence[Any]) -> str:
+    """The note for a stack that states the size of its pixels but not the step between slices."""
+    size = " x ".join(f"{step:.4g}" for step in spacing)
+    return f"Pixels are {size} mm, but no step between slices is stated; {GIVE_SPACING}"
+
+
 def from_array(
     array: ArrayLike, *, spacing: Sequence[float] | None = None, channel_axis: int | None = UNSET
 ) -> Image:
-    """An image from a bare array of shape ([z,] y, x), with channels along `channel_axis`.
+    """Make an image from a bare array.
 
-    A 3-D array whose last axis is 3 or 4 long needs `channel_axis` (None for a volume). On a 2-D
-    grid three channels are RGB, and four of uint8 or uint16 are RGBA. `spacing` is in mm, in
-    array order. The masked elements of a masked array are left out.
+    Parameters
+    ----------
+    array : array_like, shape ([z,] y, x), and one more axis if there are channels
+        The masked elements of a masked array are left out.
+    spacing : sequence of float, optional
+        Millimetres along each axis of the grid.
+    channel_axis : int or None, optional
+        The axis of the channels, or None if there is none. A 3-D array whose last axis is 3 or 4
+        long needs it. On a 2-D grid three channels are RGB, and four of uint8 or uint16 are RGBA.
+
+    Returns
+    -------
+    Image
+
+    Examples
+    --------
+    >>> from_array(np.zeros((4, 5, 3)), channel_axis=-1).shape
+    (4, 5)
     """
     try:
         return with_spacing(interpret(array, channel_axis), spacing)

@@ -5,8 +5,10 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
+
 from segfcm.errors import InputError
-from segfcm.image import Source
+from segfcm.image import Image, Source
 from segfcm.parallel import map_threads
 
 
@@ -29,7 +31,19 @@ def fingerprint(files: Iterable[str | os.PathLike[str]]) -> str:
     )
 
 
-def identity(source: Source) -> str:
-    """A hash of where an image came from. The path itself may hold a patient's name."""
+def content_hash(image: Image) -> str:
+    """The fingerprint of an image's files or, if it has none, the SHA-256 of its values."""
+    if image.source and image.source.files:
+        return fingerprint(image.source.files)
+    return hashlib.sha256(np.ascontiguousarray(image.array).data).hexdigest()
+
+
+def identity(source: Source | None) -> str | None:
+    """A hash of where an image came from, since the path may hold a patient's name.
+
+    None for an image that came from no file.
+    """
+    if source is None or not source.files:
+        return None
     place = f"{source.path.resolve()}\0{source.series}\0{source.volume}"
     return hashlib.sha256(os.fsencode(place)).hexdigest()

@@ -1,49 +1,41 @@
-"""NRRD, attached (.nrrd) and detached (.nhdr), as teem.sourceforge.net/nrrd/format.html has it.
+"""NRRD, attached (.nrrd) and detached (.nhdr).
 
-ITK's reader ends the process on some file names and its writer packs on one thread, so the few
-header fields are handled here, and the tests hold them to ITK.
+pynrrd reads the header. The voxels go through `streams`, which is several times faster on gzip and
+verifies its checksum. The format is defined at teem.sourceforge.net/nrrd/format.html.
 """
 
+import io
 import math
 import os
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import nrrd
 import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.errors import InputError
 from segfcm.image import Geometry, Image, Source
-from segfcm.io.arrays import assemble, check_size, millimetres
+from segfcm.io.arrays import affine_from, assemble, check_size, millimetres
+from segfcm.io.datafiles import data_files, joined, parse_voxels
 from segfcm.io.selection import Choice, pick_volume
 from segfcm.io.streams import Encoding, interleaved, read_voxels, write_deflated
-from segfcm.io.textheader import affine_from, data_files, joined, numbers, parse_voxels, spell
 
-_TYPES = {
-    "i1": "int8,signed char",
-    "u1": "uint8,uchar,unsigned char",
-    "i2": "int16,short,signed short",
-    "u2": "uint16,ushort,unsigned short",
-    "i4": "int32,int,signed int",
-    "u4": "uint32,uint,unsigned int",
-    "i8": "int64,longlong,long long,signed long long",
-    "u8": "uint64,ulonglong,unsigned long long",
-    "f4": "float",
-    "f8": "double",
-}
-_CODES = {name: code for code, names in _TYPES.items() for name in names.split(",")}
+Header = dict[str, Any]
+
 _ENCODINGS: dict[str, Encoding] = {"raw": "raw", "gz": "gzip", "gzip": "gzip"}
 _ENCODINGS |= {"bz2": "bzip2", "bzip2": "bzip2"}
 _SPACES = {"ras": (1, 1, 1), "las": (-1, 1, 1), "lps": (-1, -1, 1)}
 _GRID_KINDS = ("domain", "space", "???", "none")
+_SEGMENT_KEY = re.compile(r"Segment\d+_(?:ID|Layer|LabelValue):=")
 
 
 class _Space(NamedTuple):
     """The world that a file's lengths are stated in."""
 
     name: str = "left-posterior-superior"
-    unit: str = ""
+    units: tuple[str, ...] = ()
     dimension: int = 3
 
     @property
@@ -55,71 +47,138 @@ class _Space(NamedTuple):
     def to_ras(self) -> NDArray[np.float64]:
         # Like ITK, take a space that is not the patient's as LPS.
         signs = np.array(self.signs or _SPACES["lps"])
-        return np.diag([*signs * (millimetres(self.unit) or 1.0), 1.0])
+        return np.diag([*signs * _lengths(self.units, 3), 1.0])
 
 
-def _read_fields(path: Path) -> tuple[dict[str, str], int]:
-    """The header's fields, with no spaces in their names, and the position after them."""
-    fields = {}
+def _lengths(units: Any, count: int) -> NDArray[np.float64]:
+    """The first `count` units in mm. A missing one is that of the others, or else mm."""
+    known = [millimetres(unit) for unit in [*units, *[""] * count][:count]]
+    return np.array([length or next(filter(None, known), 1.0) for length in known])
+
+
+def _read_header(path: Path) -> tuple[Header, int]:
+    """The fields, with no spaces in their names, and the position after them."""
     with path.open("rb") as file:
-        if not file.readline().startswith(b"NRRD"):
-            raise InputError("has no NRRD header; check that it is what its name says")
+        lines = [file.readline(16).decode("latin-1")]
+        # pynrrd would drop a file name's accents, and stumble over what the format also allows:
+        # capitals, spaces inside a vector, and a list of files.
         while line := os.fsdecode(file.readline()).strip():
             name, _, value = line.partition(": ")
-            fields[name.lower().replace(" ", "")] = value.strip()
-            if fields.get("datafile", "").startswith("LIST"):
-                break
-        return fields, file.tell()
+            if _SEGMENT_KEY.match(line):
+                lines.append(line)
+            elif value and ":=" not in name:
+                if name.lower().startswith(("space", "measurement")):
+                    value = re.sub(r"\s+(?=[^(]*\))", "", value)
+                lines.append(f"{name.lower()}: {value}")
+                if re.match("data ?file: +LIST", lines[-1]):
+                    break
+        header = nrrd.read_header(lines)
+        return {name.replace(" ", ""): value for name, value in header.items()}, file.tell()
 
 
-def _read_part(file: Path, start: int, fields: dict[str, str], count: int) -> NDArray[Any]:
-    name = fields["type"].lower().removesuffix("_t").replace("short int", "short")
-    order = ">" if fields.get("endian", "").lower() == "big" else "<"
-    dtype = np.dtype(order + _CODES[name.replace("long int", "long")])
-    encoding, skip = fields["encoding"].lower(), int(fields.get("byteskip", 0))
+def _stored_type(header: Header) -> np.dtype:
+    """pynrrd's reading of the type's many names, which it shows on an empty array."""
+    empty = {"dimension": 1, "sizes": np.zeros(1, int), "encoding": "raw"}
+    kind = {"type": header["type"].lower(), "endian": header.get("endian", "little").lower()}
+    return nrrd.read_data(empty | kind, io.BytesIO()).dtype
+
+
+def _read_part(file: Path, start: int, header: Header, count: int) -> NDArray[Any]:
+    dtype, encoding = _stored_type(header), header["encoding"].lower()
+    skip = header.get("byteskip", 0)
     with file.open("rb") as stream:
         stream.seek(start)
-        for _ in zip(range(int(fields.get("lineskip", 0))), stream, strict=False):
+        for _ in zip(range(header.get("lineskip", 0)), stream, strict=False):
             pass
         start = stream.tell()
         if encoding in ("ascii", "text", "txt"):
             return parse_voxels(stream.read()[skip:], dtype, count)
-    if encoding not in _ENCODINGS or (skip < 0 and encoding != "raw"):
+    if encoding not in _ENCODINGS:
         raise InputError(f"has an unusual encoding ({encoding}); save it as raw or gzip")
-    if skip < 0:  # The voxels are the last bytes of the file.
-        skip = file.stat().st_size - start - count * dtype.itemsize
+    skip = None if skip == -1 else skip
     return read_voxels(file, dtype, [count], _ENCODINGS[encoding], start=start, skip=skip)
 
 
-def _geometry(fields: dict[str, str], grid: list[int], rows: list[str]) -> tuple[Geometry, _Space]:
-    units = re.findall(r'"(.*?)"', fields.get("spaceunits" if rows else "units", ""))
-    unit = next((unit for unit in units if millimetres(unit)), "")
-    if rows:
-        steps, calibrated = np.array([numbers(rows[axis]) for axis in grid]), True
-        origin = numbers(fields.get("spaceorigin", ""))
-    else:
-        spacings = np.array(numbers(fields.get("spacings", "nan " * 16)))[grid]
-        steps, calibrated = np.diag(np.nan_to_num(spacings, nan=1)), np.isfinite(spacings).all()
-        origin = np.nan_to_num(numbers(fields.get("axismins", "0 " * 16)))[grid].tolist()
-    space = _Space(fields.get("space", "").removesuffix("-time"), unit, min(steps.shape[1], 3))
-    affine = space.to_ras @ affine_from(steps, np.nan_to_num(origin).tolist())
-    return Geometry(affine, bool(calibrated), space.signs is not None), space
+def _directions(header: Header) -> list[NDArray[np.float64] | None]:
+    """Each axis' step in space; None for one that has none."""
+    rows = header.get("spacedirections", [None] * len(header["sizes"]))
+    return [None if row is None or np.isnan(row).all() else np.asarray(row) for row in rows]
+
+
+def _is_length(unit: str) -> bool:
+    """False for units such as "pixel". A file that names none is taken to be in mm."""
+    return not unit or bool(millimetres(unit))
+
+
+def _geometry(header: Header, grid: list[int]) -> tuple[Geometry, _Space]:
+    name = header.get("space", "").removesuffix("-time")
+    if "spacedirections" not in header:
+        affine, calibrated = _axis_aligned(header, grid)
+        space = _Space(name, (), len(grid))
+        return Geometry(space.to_ras @ affine, calibrated, space.signs is not None), space
+    steps = np.array([_directions(header)[axis] for axis in grid])
+    dimension = min(steps.shape[1], 3)
+    units = tuple(header.get("spaceunits", ())[:dimension])
+    # ITK names no space in a 4-D file, but its directions are LPS as always.
+    space = _Space(name or ("" if dimension < 3 else _Space().name), units, dimension)
+    affine = space.to_ras @ affine_from(steps, np.nan_to_num(header.get("spaceorigin", [])))
+    return Geometry(affine, all(map(_is_length, units)), dimension == 3), space
+
+
+def _axis_aligned(header: Header, grid: list[int]) -> tuple[NDArray[np.float64], bool]:
+    """The affine of a file that describes each axis on its own, and whether it is calibrated."""
+
+    def per_axis(*names: str, default: Any = np.nan) -> NDArray[Any]:
+        stated = next((header[name] for name in names if name in header), None)
+        return np.array([default] * len(header["sizes"]) if stated is None else stated)[grid]
+
+    # Without "node", an axis' ends are the outer edges of its first and last voxel.
+    edges = np.array([kind != "node" for kind in per_axis("centerings", default="cell")])
+    low, spacings = per_axis("axismins"), per_axis("spacings")
+    spanned = (per_axis("axismaxs") - low) / (per_axis("sizes") - 1 + edges)
+    spacings = np.where(np.isfinite(spacings), spacings, spanned)
+    units = per_axis("units", default="").tolist()
+    calibrated = np.isfinite(spacings).all() and all(map(_is_length, units))
+    lengths = _lengths(units, len(grid))
+    origin = np.nan_to_num(low + edges * spacings / 2) * lengths
+    steps = np.where(np.isfinite(spacings), spacings * lengths, 1)
+    return affine_from(np.diag(steps), origin), bool(calibrated)
+
+
+def _merge_layers(layers: NDArray[Any], header: Header) -> tuple[NDArray[Any], tuple[str, ...]]:
+    """One label map from the layers in which 3D Slicer keeps overlapping segments, and notes."""
+    count = len({name.partition("_")[0] for name in header if name.startswith("Segment")})
+    # Before version 4.11, each segment was a layer of its own.
+    places = [
+        (int(header.get(f"Segment{at}_Layer", at)), int(header.get(f"Segment{at}_LabelValue", 1)))
+        for at in range(count)
+    ]
+    distinct = len({value for _, value in places}) == count
+    merged, overlap = np.zeros((*layers.shape[:-1], 1), np.uint16), 0
+    for number, (layer, value) in enumerate(places, 1):
+        inside = layers[..., layer] == value
+        overlap += np.count_nonzero(merged[inside])
+        merged[inside] = value if distinct else number
+    note = f"Segments overlap in {overlap:,} voxels, which went to the later segment."
+    return merged, (note,) * bool(overlap)
 
 
 def read(path: Path, choice: Choice) -> Image:
-    fields, start = _read_fields(path)
-    sizes = [int(size) for size in fields["sizes"].split()]
-    kinds = fields.get("kinds", "domain " * len(sizes)).lower().split()
-    rows = re.findall(r"\(.*?\)|none", fields.get("spacedirections", ""))
-    axes = range(len(sizes))
-    grid = [at for at in axes if kinds[at] in _GRID_KINDS and rows[at : at + 1] != ["none"]][:3]
+    header, start = _read_header(path)
+    sizes = header["sizes"].tolist()
+    kinds = [kind.lower() for kind in header.get("kinds", ["domain"] * len(sizes))]
+    axes, rows = range(len(sizes)), _directions(header)
+    spatial = [row is not None or "spacedirections" not in header for row in rows]
+    grid = [at for at in axes if kinds[at] in _GRID_KINDS and spatial[at]][:3]
     if len(grid) < 2:
         raise InputError(f"has {len(grid)} spatial axes; give a 2-D or 3-D image")
     # A list is a sequence of images wherever it stands; other kinds are a voxel's components.
+    layered = choice.volume is None and any(name.startswith("Segment0_") for name in header)
     others = [
         at
         for at in axes
         if at not in grid
+        and not layered
         and (kinds[at] in ("list", "time") or (at > grid[-1] and kinds[at] in _GRID_KINDS))
     ]
     channels = [at for at in axes if at not in grid + others]
@@ -127,45 +186,51 @@ def read(path: Path, choice: Choice) -> Image:
     check_size(size, count)
     volume = pick_volume(math.prod(sizes[at] for at in others), choice.volume)
     files = [path]
-    if "datafile" in fields:
-        files, start = data_files(path, fields["datafile"], path.read_bytes()[start:]), 0
-    parts = [_read_part(file, start, fields, math.prod(sizes) // len(files)) for file in files]
+    if "datafile" in header:
+        files, start = data_files(path, header["datafile"], path.read_bytes()[start:]), 0
+    parts = [_read_part(file, start, header, math.prod(sizes) // len(files)) for file in files]
     stored = joined(parts, sizes[::-1]).T.transpose(others + grid[::-1] + channels)
     samples = stored[np.unravel_index(volume, stored.shape[: len(others)])].reshape(*size, count)
+    notes: tuple[str, ...] = ()
+    if layered and count > 1:
+        samples, notes = _merge_layers(samples, header)
     kind = kinds[channels[0]] if channels else ""
-    colour = kind in ("rgb-color", "rgba-color", "3-color") or (count, stored.dtype) == (3, "u1")
-    geometry, space = _geometry(fields, grid, rows)
+    bytes_of_three = (samples.shape[-1], samples.dtype) == (3, "u1")
+    geometry, space = _geometry(header, grid)
     return assemble(
-        samples.copy() if samples.size < stored.size else samples,
+        samples.copy() if others else samples,
         alpha=kind == "rgba-color",
-        colour=colour,
+        colour=kind in ("rgb-color", "rgba-color", "3-color") or bytes_of_three,
         geometry=geometry,
         source=Source(
             path, tuple(dict.fromkeys([path, *files])), "nrrd", None, choice.volume, space
         ),
+        notes=notes,
     )
 
 
 def write(stem: Path, maps: NDArray[Any], like: Image) -> Path:
     """Write `maps` of shape (map, z, y, x), several as a vector image, in the source's space."""
     space = like.source.native if like.source and like.source.native else _Space()
-    affine, n = np.linalg.solve(space.to_ras, like.affine), space.dimension
+    if not all(map(_is_length, space.units)) and like.geometry.calibrated:  # by --spacing
+        space = space._replace(units=())
+    affine, n = np.linalg.solve(space.to_ras, like.affine) + 0.0, space.dimension
     vector = len(maps) > 1
     lines = [
         "NRRD0004",
-        f"type: {_TYPES[maps.dtype.str[1:]].split(',')[0]}",
+        f"type: {'float' if maps.dtype.kind == 'f' else maps.dtype.name}",
         f"dimension: {n + vector}",
         "sizes: " + " ".join(map(str, [len(maps)] * vector + [*maps.shape[:0:-1][:n]])),
         "kinds: " + " ".join(["vector"] * vector + ["domain"] * n),
     ]
-    if like.geometry.calibrated:
-        steps = [f"({spell(column, ',')})" for column in affine[:n, :n].T]
+    if like.geometry.calibrated or space.units:
         lines += [
             f"space: {space.name}" if space.signs else f"space dimension: {n}",
-            "space directions: " + " ".join(["none"] * vector + steps),
-            f"space origin: ({spell(affine[:n, 3], ',')})",
+            "space directions: " + "none " * vector + nrrd.format_matrix(affine[:n, :n].T),
+            f"space origin: {nrrd.format_vector(affine[:n, 3])}",
         ]
-        lines += ["space units:" + f' "{space.unit}"' * n] if space.unit else []
+    if space.units:
+        lines.append("space units: " + " ".join(f'"{unit}"' for unit in space.units))
     lines += ["endian: little", "encoding: gzip", "", ""]
     path = stem.with_name(f"{stem.name}.nrrd")
     with path.open("wb") as file:

@@ -17,6 +17,12 @@ class Choice(NamedTuple):
     volume: int | None = None
     labels: bool = False
     """Values are classes: a palette is not applied and slices are never blended."""
+    fill_gaps: bool = False
+    """Missing slices are interpolated instead of refused."""
+
+
+class SeveralImagesError(InputError):
+    """The input holds more than one image. The remedy follows the last semicolon."""
 
 
 @dataclass(frozen=True)
@@ -57,13 +63,13 @@ def pick_series(found: Sequence[Series], wanted: str | None, what: str = "series
         "; see 'segfcm info' for the rest" if len(shown) > _LISTED else ""
     )
     cause = f"holds {len(shown)} {what}" if matches else f"has no series {wanted!r}, only"
-    raise InputError(f"{cause}: {listing}; choose one with --series")
+    raise SeveralImagesError(f"{cause}: {listing}; choose one with --series")
 
 
 def pick_volume(count: int, wanted: int | None) -> int:
     """The index of the chosen one among `count` volumes."""
     if wanted is None and count > 1:
-        raise InputError(
+        raise SeveralImagesError(
             f"is 4-D, with {count} volumes (time points, echoes or the like); "
             f"choose one with --volume 0 to {count - 1}"
         )

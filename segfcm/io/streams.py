@@ -1,6 +1,8 @@
 """Raw voxel data in and out of files, plain or deflated, with no second copy in memory."""
 
+import bz2
 import math
+import os
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -29,6 +31,12 @@ def encoding_at(path: Path, start: int = 0, otherwise: Encoding = "raw") -> Enco
         return "gzip" if file.read(2) == GZIP else otherwise
 
 
+def first_bytes(path: Path, count: int) -> bytes:
+    """The start of a file that may be gzipped; with -1, all of it."""
+    with (igzip.open if encoding_at(path) == "gzip" else open)(path, "rb") as file:
+        return file.read(count)
+
+
 def read_voxels(
     path: Path,
     dtype: np.dtype,
@@ -36,10 +44,18 @@ def read_voxels(
     encoding: Encoding,
     *,
     start: int = 0,
-    skip: int = 0,
+    skip: int | None = 0,
 ) -> NDArray[Any]:
-    """The array that lies `skip` decoded bytes into the stream at byte `start` of `path`."""
+    """The array that lies `skip` decoded bytes into the stream at byte `start` of `path`.
+
+    With `skip` None, the array is the end of the stream.
+    """
     needed = math.prod(shape) * dtype.itemsize
+    if skip is None:
+        with path.open("rb") as file:
+            file.seek(start)
+            with _decoding(file, encoding) as stream:
+                skip = stream.seek(0, os.SEEK_END) - needed - start * (encoding == "raw")
     short = cut_off(f"{path.name} holds fewer than the {needed:,} bytes of voxels in the header")
     if min(start, skip) < 0 or skip + needed > (path.stat().st_size - start) * _MAX_RATIO[encoding]:
         raise short
@@ -61,10 +77,12 @@ def read_voxels(
     return array if dtype.isnative else array.byteswap(inplace=True).view(dtype.newbyteorder())
 
 
-def _unpack(file: BinaryIO, encoding: Encoding, skip: int, data: memoryview) -> int:
-    import bz2
+def _decoding(file: BinaryIO, encoding: Encoding) -> Any:
+    return file if encoding == "raw" else (bz2.open if encoding == "bzip2" else igzip.open)(file)
 
-    with (bz2.BZ2File if encoding == "bzip2" else igzip.open)(file) as stream:
+
+def _unpack(file: BinaryIO, encoding: Encoding, skip: int, data: memoryview) -> int:
+    with _decoding(file, encoding) as stream:
         stream.seek(skip)
         filled = sum(stream.readinto(data[at : at + _BLOCK]) for at in range(0, len(data), _BLOCK))
         while stream.read(_BLOCK):  # The checksum comes last.

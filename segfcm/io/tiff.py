@@ -14,12 +14,21 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from segfcm.errors import InputError
 from segfcm.image import Acquisition, Geometry, Image, Source
-from segfcm.io.arrays import assemble, check_size, cut_off, millimetres, upright
+from segfcm.io.arrays import (
+    assemble,
+    check_size,
+    cut_off,
+    lacks_depth,
+    millimetres,
+    rescale,
+    upright,
+)
 from segfcm.io.selection import Choice, Series, pick_series, pick_volume
 from segfcm.parallel import thread_count
 
 _STACK_AXES = "ZIQ"  # depth, and tifffile's names for pages of unknown meaning
-_PRINT_RESOLUTION = 1000  # pixels per cm; a coarser one describes paper or a screen
+_PRINTED_DOT = 0.01  # mm; a coarser resolution in inches or cm describes paper or a screen
+_INCH = 25.4
 _MAX_RATIO = 2**16  # No codec packs a blank strip tighter.
 _JPEG = (6, 7, 33007, 34892)
 
@@ -95,14 +104,32 @@ def _spacing(tiff: Any, page: Any, at: int) -> list[float | None]:
         ]
     stated = tiff.imagej_metadata or (tiff.shaped_metadata or [{}])[0]
     across, down = page.resolution
-    unit = millimetres(stated.get("unit"))
-    if not unit and page.resolutionunit == RESUNIT.CENTIMETER and across >= _PRINT_RESOLUTION:
-        return [None, down and 10 / down, 10 / across]
+    named = millimetres(stated.get("unit"))
+    unit = named or millimetres(getattr(page.resolutionunit, "name", None))
     if not (unit and across and down):
         return [None] * 3
+    # Programs state inches or centimetres for paper, and ImageJ passes the inches on.
+    if (unit == _INCH or (unit == 10 and not named)) and unit / across > _PRINTED_DOT:
+        return [None] * 3
+    if not named:
+        return [None, unit / down, unit / across]
     # ImageJ leaves out a spacing of 1, and a unit that equals that of x.
     depth = stated.get("spacing", 1) * (millimetres(stated.get("zunit")) or unit)
     return [abs(depth), (millimetres(stated.get("yunit")) or unit) / down, unit / across]
+
+
+def _calibrated(samples: NDArray[Any], stated: dict[str, Any]) -> tuple[NDArray[Any], list[str]]:
+    """The values after ImageJ's calibration, by which it also stores signed data, and notes."""
+    function = stated.get("cf")
+    if function is None or samples.dtype not in (np.uint8, np.uint16):
+        return samples, []
+    if function not in (0, 1, 2, 3):  # ImageJ's numbers for polynomials of degree 1 to 4
+        return samples, ["ImageJ's calibration is no polynomial, and was not applied."]
+    terms = [float(stated.get(f"c{power}", 0)) for power in range(function + 2)]
+    if function == 0:
+        return rescale(samples, terms[1], terms[0]), []
+    levels = np.arange(np.iinfo(samples.dtype).max + 1)
+    return np.polynomial.polynomial.polyval(levels, terms).astype(np.float32)[samples], []
 
 
 def _colours(samples: NDArray[Any], page: Any, indices: bool) -> tuple[NDArray[Any], bool, bool]:
@@ -153,11 +180,14 @@ def read(path: Path, choice: Choice) -> Image:
         samples = stored.transpose(others + grid + channels)[index].reshape(*size, count)
         # ImageJ keeps a display colour table as a palette; the values are still intensities.
         samples, colour, alpha = _colours(samples, page, choice.labels or tiff.is_imagej)
+        samples, notes = _calibrated(samples, {} if colour else tiff.imagej_metadata or {})
         spacing = _spacing(tiff, page, int(chosen or 1) - 1)[-len(size) :]
         orientation = page.tags.valueof("Orientation")
     if orientation in (5, 6, 7, 8):
         spacing[-2:] = spacing[:-3:-1]
     samples = upright(samples, orientation)
+    if len(spacing) == 3 and all(spacing[1:]) and not spacing[0]:
+        notes.append(lacks_depth(spacing[1:]))
     return assemble(
         samples.copy() if volumes > 1 else samples,
         alpha=alpha,
@@ -165,6 +195,7 @@ def read(path: Path, choice: Choice) -> Image:
         geometry=Geometry.from_spacing(tuple(spacing)) if all(spacing) else Geometry(),  # type: ignore[arg-type]
         acquisition=Acquisition(inverted=page.photometric == PHOTOMETRIC.MINISWHITE),
         source=Source(path, tuple(sorted(files)), "tiff", chosen, choice.volume),
+        notes=tuple(notes),
     )
 
 

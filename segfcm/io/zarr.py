@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from segfcm.errors import InputError, needs_extra
 from segfcm.image import Geometry
 from segfcm.io.arrays import UNSET, millimetres
-from segfcm.io.reading import refusing
+from segfcm.io.failures import refusing
 from segfcm.io.selection import Series, pick_series, pick_volume
 
 MARKERS = ("zarr.json", ".zarray", ".zgroup")

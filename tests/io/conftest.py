@@ -3,6 +3,7 @@
 import itertools
 from pathlib import Path
 
+import h5py
 import imagecodecs
 import nibabel as nib
 import numpy as np
@@ -12,6 +13,7 @@ import SimpleITK as sitk
 import tifffile
 from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.encaps import encapsulate
+from scipy.io import netcdf_file
 from scipy.spatial.transform import Rotation
 
 ENCODERS = {
@@ -97,6 +99,81 @@ def _enhanced(path, pixels, positions, axes=(1, 0, 0, 0, 1, 0), slopes=None, tim
     )
 
 
+def _minc_axes(affine):
+    """Each dimension's attributes, slowest first."""
+    steps = np.linalg.norm(affine[:3, :3], axis=0)
+    cosines = affine[:3, :3] / steps
+    starts = np.linalg.solve(cosines, affine[:3, 3])
+    return {
+        f"{'xyz'[at]}space": {
+            "spacing": np.bytes_("regular__"),
+            "step": steps[at],
+            "start": starts[at],
+            "direction_cosines": cosines[:, at],
+        }
+        for at in (2, 1, 0)
+    }
+
+
+def _minc1(path, values, affine):
+    axes = _minc_axes(affine)
+    if values.ndim == 4:
+        axes = {"time": {"spacing": "regular__"}} | axes
+    with netcdf_file(path, "w") as file:
+        for (name, attributes), length in zip(axes.items(), values.shape, strict=True):
+            file.createDimension(name, length)
+            variable = file.createVariable(name, "i", ())
+            for key, value in attributes.items():
+                setattr(variable, key, "regular__" if key == "spacing" else value)
+        for name in ("image-min", "image-max"):
+            file.createVariable(name, "d", ())
+        file.createVariable("image", "f", tuple(axes))[:] = values
+
+
+def _minc2(path, values, affine):
+    with h5py.File(path, "w") as file:
+        for name, attributes in _minc_axes(affine).items():
+            file.create_dataset(f"minc-2.0/dimensions/{name}", data=0).attrs.update(attributes)
+        image = file.create_group("minc-2.0/image/0")
+        image["image"], image["image-min"], image["image-max"] = values, 0.0, 65535.0
+        image["image"].attrs["dimorder"] = np.bytes_("zspace,yspace,xspace")
+
+
+def _parrec(path, echoes):
+    """Version 4, with the images of `echoes`, of shape (echo, z, y, x), slice by slice."""
+    count, depth, rows, columns = echoes.shape
+    general = {
+        "Max. number of slices/locations": depth,
+        "Max. number of echoes": count,
+        "Max. number of dynamics": 1,
+        "Max. number of cardiac phases": 1,
+        "Repetition time [ms]": 500,
+        "Dynamic scan      <0=no 1=yes> ?": 0,
+        "Diffusion         <0=no 1=yes> ?": 0,
+        "Angulation midslice(ap,fh,rl)[degr]": "10 20 30",
+        "Off Centre midslice(ap,fh,rl) [mm]": "1 2 3",
+    }
+    lines = ["# === DATA DESCRIPTION FILE ===", "# Research image export tool V4"]
+    lines += [f".    {name} : {value}" for name, value in general.items()]
+    for at, (z, echo) in enumerate(np.ndindex(depth, count)):
+        lines.append(
+            f"{z + 1} {echo + 1} 1 1 0 2 {at} 16 100 {columns} {rows} 0 1 1 0 0 10 20 30 0 0 0 "
+            f"2 0 0 1 0 2 0.8 0.5 {10 + 50 * echo} 0 0 0 1 90 0 0 0 1 0"
+        )
+    path.write_text("\n".join([*lines, "# === END OF DATA DESCRIPTION FILE ===\n"]))
+    echoes.swapaxes(0, 1).astype("<u2").tofile(path.with_suffix(".REC"))
+
+
+@pytest.fixture
+def minc():
+    return _minc1
+
+
+@pytest.fixture
+def parrec():
+    return _parrec
+
+
 @pytest.fixture
 def dicom():
     return _dicom
@@ -147,6 +224,16 @@ def make(tmp_path, volume, oblique):
             image = nib.Nifti1Image(volume.T, oblique)
             image.header["descrip"] = "Zebedee^Quixote MRN8675309 20190704"
             nib.save(image, path)
+        elif name.endswith((".mgh", ".mgz")):
+            nib.save(nib.MGHImage(volume.T.astype("i2"), oblique), path)
+        elif name.endswith(".mnc"):
+            (_minc1 if name == "v1.mnc" else _minc2)(path, volume, oblique)
+        elif name.endswith(".PAR"):
+            _parrec(path, volume[None])
+        elif name == "slices":
+            path.mkdir()
+            for z, plane in enumerate(volume, 8):
+                PIL.Image.fromarray(plane).save(path / f"scan2_{z}.png")
         elif name.endswith((".nrrd", ".nhdr", ".mha", ".mhd")):
             image = sitk.GetImageFromArray(volume)
             image.SetSpacing(spacing.tolist())
@@ -162,7 +249,7 @@ def make(tmp_path, volume, oblique):
         elif name.endswith(".npy"):
             np.save(path, volume)
         else:
-            PIL.Image.fromarray(volume[3].astype(np.uint8)).save(path, quality=100)
+            PIL.Image.fromarray(volume[3].astype(np.uint8)).save(path, quality=100, lossless=True)
         return path
 
     return write
@@ -175,7 +262,8 @@ def make(tmp_path, volume, oblique):
         *("JPEGLosslessSV1.dcm", "JPEGExtended12Bit.dcm", "JPEGLSLossless.dcm"),
         *("JPEG2000Lossless.dcm", "a.nii", "a.nii.gz", "a.hdr", "a.nrrd", "packed.nrrd", "a.nhdr"),
         *("a.mha", "packed.mha", "packed.mhd", "a.tif", "packed.tif", "a.npy"),
-        *("a.png", "a.jpg", "a.bmp"),
+        *("a.png", "a.jpg", "a.bmp", "a.webp", "a.gif", "a.avif", "a.jp2", "a.pgm", "a.tga"),
+        *("a.mgh", "a.mgz", "v1.mnc", "v2.mnc", "a.PAR", "slices"),
     ]
 )
 def any_input(request, make):

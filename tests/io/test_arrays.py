@@ -90,6 +90,28 @@ def test_mismatches_name_both_files(make, volume):
     image, picture = io.read(make("a.nii")), io.read(make("a.png"))
     with pytest.raises(InputError, match=r"a\.png has shape .*a\.nii"):
         io.align(picture, image, nearest=True)
-    far = replace(io.read(make("a.mha")), geometry=Geometry(oriented=True))
+    far = replace(io.read(make("a.mha")), geometry=Geometry(np.eye(4) + np.eye(4, k=3), True, True))
     with pytest.raises(InputError, match=r"a\.mha does not overlap .*a\.nii"):
         io.align(far, image, nearest=True)
+
+
+@pytest.mark.parametrize("default", [(1, 1, 1, 1), (-1, -1, 1, 1), (0.8, 0.5, 2, 1)])
+def test_a_mask_that_lost_its_position_lies_voxel_on_voxel(default, volume, oblique):
+    notes, onto = [], placed(volume, oblique)
+    mask = placed(volume, np.diag(default))
+    assert io.align(mask, onto, nearest=True, note=notes.append) is volume
+    assert "voxel on voxel" in notes[0]
+    with pytest.raises(InputError, match="axes reversed"):
+        io.align(placed(volume.T, np.diag(default)), onto, nearest=True)
+
+
+def test_a_mask_at_the_origin_that_covers_the_scan_goes_by_position(volume):
+    mirrored = np.diag([-1.0, 1, 1, 1]) + 15 * np.eye(4, k=3)
+    found = io.align(placed(volume, np.eye(4)), placed(volume, mirrored), nearest=True)
+    np.testing.assert_array_equal(found, volume[..., ::-1])
+
+
+def test_a_mask_that_lies_largely_outside_gets_a_note(volume):
+    notes, shifted = [], np.eye(4) + 8 * np.eye(4, k=3)
+    io.align(placed(volume, shifted), placed(volume, np.eye(4)), nearest=True, note=notes.append)
+    assert "50% outside" in notes[0]

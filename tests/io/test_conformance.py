@@ -20,16 +20,23 @@ from segfcm import InputError, io
 from segfcm.parallel import limit_threads
 
 
+def mark(image):
+    values = image.array.sum(-1) if image.colour else image.array
+    return values == values.max()
+
+
 def write_all(folder, image):
     folder.mkdir()
-    marked = image.array == image.array.max()
+    marked = mark(image)
     maps = {
         "labels": marked + 1,
         "memberships": np.stack([~marked, marked]),
+        "structures": marked * np.uint16(2035),
         "regions": marked * 70_000,
         "scalar": marked / 4,
     }
-    return {kind: io.write_map(folder, kind, maps[kind], image, kind=kind) for kind in maps}
+    kinds = {name: name for name in maps} | {"structures": "labels"}
+    return {name: io.write_map(folder, name, maps[name], image, kind=kinds[name]) for name in maps}
 
 
 def brightest(array):
@@ -38,8 +45,10 @@ def brightest(array):
 
 def test_values_are_read_as_written(any_input, volume):
     image = io.read(any_input)
-    lossy = any_input.name in ("a.jpg", "JPEGExtended12Bit.dcm")
+    lossy = any_input.name in ("a.jpg", "a.avif", "JPEGExtended12Bit.dcm")
     expected = volume if image.ndim == 3 else volume[3]
+    if image.colour:  # Some formats have no grey.
+        expected = np.dstack([expected] * 3)
     np.testing.assert_allclose(image.array, expected, atol=2 if lossy else 0)
     flags = image.array.flags
     assert flags.c_contiguous and flags.writeable and image.array.dtype.isnative
@@ -47,7 +56,8 @@ def test_values_are_read_as_written(any_input, volume):
 
 def test_marked_voxel_keeps_its_world_position(any_input, oblique, tmp_path):
     image = io.read(any_input)
-    expected = (oblique @ [11, 2, 3, 1])[:3]
+    affine = nib.load(any_input).affine if any_input.suffix == ".PAR" else oblique
+    expected = (affine @ [11, 2, 3, 1])[:3]
     for kind, path in write_all(tmp_path / "out", image).items():
         last = kind == "memberships"  # The last cluster holds the mark.
         if path.suffix == ".gz":
@@ -70,8 +80,12 @@ def test_marked_voxel_keeps_its_world_position(any_input, oblique, tmp_path):
 
 def test_labels_and_regions_read_back(any_input, tmp_path):
     image = io.read(any_input)
-    written, marked = write_all(tmp_path / "out", image), image.array == image.array.max()
-    for kind, expected in (("labels", marked + 1), ("regions", marked * 70_000)):
+    written, marked = write_all(tmp_path / "out", image), mark(image)
+    for kind, expected in (
+        ("labels", marked + 1),
+        ("structures", marked * 2035),
+        ("regions", marked * 70_000),
+    ):
         saved = io.read(written[kind])
         np.testing.assert_array_equal(saved.array, expected)
         np.testing.assert_allclose(saved.affine, image.affine, atol=1e-4)
@@ -115,6 +129,8 @@ def test_name_makes_no_difference(any_input):
     expected = io.read(any_input)
     if any_input.is_file() and len(expected.source.files) > 1:
         pytest.skip("The header names its data file.")
+    if any_input.name in ("v2.mnc", "a.tga"):
+        pytest.skip("Its first bytes do not tell the format.")
     names = [f"Schädel 头部 (1){''.join(any_input.suffixes).upper()}", "no extension", "x.png"]
     for name in names + [os.fsdecode(b"caf\xe9")] * (sys.platform == "linux"):
         any_input = any_input.rename(any_input.with_name(name))
@@ -123,10 +139,11 @@ def test_name_makes_no_difference(any_input):
 
 
 def test_a_half_copied_file_is_refused(any_input):
-    file = max(io.read(any_input).source.files, key=lambda file: file.stat().st_size)
+    files = [file for file in io.read(any_input).source.files if file.suffix != ".PAR"]
+    file = max(files, key=lambda file: file.stat().st_size)
     whole = file.read_bytes()
-    # An ImageJ stack has all its pixels in the first two thirds.
-    for share in (0.1, 0.5) if file.name == "a.tif" else (0.1, 0.5, 0.75, 0.9):
+    # An ImageJ stack has all its pixels in the first two thirds, and a TGA ends in a footer.
+    for share in (0.1, 0.5) if file.name in ("a.tif", "a.tga") else (0.1, 0.5, 0.75, 0.9):
         file.write_bytes(whole[: int(len(whole) * share)])
         with pytest.raises(InputError) as caught:
             io.read(any_input)
@@ -166,7 +183,13 @@ def test_missing_empty_and_foreign_files_have_their_own_messages(tmp_path):
     (tmp_path / "empty.nii").touch()
     (tmp_path / "notes.txt").write_text("BMI 23")
     (tmp_path / "folder").mkdir()
-    causes = {"gone.png": "not exist", "empty.nii": "empty", "notes.txt": "not in a recognised"}
+    (tmp_path / "a.heic").write_bytes(b"\0\0\0\x18ftypheic")
+    causes = {
+        "a.heic": "HEIF",
+        "gone.png": "not exist",
+        "empty.nii": "empty",
+        "notes.txt": "not in a recognised",
+    }
     for name, cause in (causes | {"folder": "no DICOM"}).items():
         with pytest.raises(InputError, match=f"{name}: .*{cause}"):
             io.read(tmp_path / name)
@@ -188,6 +211,6 @@ from segfcm import io
 assert not {"pydicom", "nibabel", "PIL", "tifffile", "isal"} & set(sys.modules)
 image = io.read(sys.argv[1])
 io.write_map(sys.argv[2], "labels", io.align(image, image, nearest=True) > 0, image, kind="labels")
-assert not {"SimpleITK", "imagecodecs", "highdicom", "nibabel", "scipy", "numba"} & set(sys.modules)
+assert not {"SimpleITK", "imagecodecs", "highdicom", "scipy.io", "h5py", "numba"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script, samples / "head_ct.dcm", tmp_path], check=True)

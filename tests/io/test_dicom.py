@@ -11,6 +11,8 @@ from pydicom import uid
 from segfcm import InputError, io
 
 PLANE = np.arange(48, dtype=np.int16).reshape(6, 8)
+GE = {"Manufacturer": "GE MEDICAL SYSTEMS", "Modality": "MR", "SeriesDescription": "Ax T1"}
+CTA = {"BodyPartExamined": "HEAD", "ProtocolName": "CTA Head", "SeriesDescription": "5 mm"}
 
 
 @pytest.fixture
@@ -109,6 +111,81 @@ def test_a_hole_is_refused_and_located(heights, thicknesses, where, stack):
         io.read(stack(heights, thicknesses))
 
 
+def test_a_hole_is_interpolated_on_request(stack):
+    folder = stack([0, 1, 2, 5, 6])
+    with pytest.raises(InputError, match="--fill-gaps"):
+        io.read(folder)
+    image = io.read(folder, fill_gaps=True)
+    np.testing.assert_allclose(image.array[:, 0, 0], range(0, 70, 10), atol=0.1)
+    assert image.spacing[0] == 1 and "missing" in image.notes[0]
+
+
+def siemens_b_value(dataset, value):
+    dataset.private_block(0x19, "SIEMENS MR HEADER", create=True).add_new(0x0C, "IS", value)
+
+
+@pytest.mark.parametrize(
+    "kinds",
+    [
+        [{"DiffusionBValue": 0.0}, {"DiffusionBValue": 1000.0}],
+        [{"DiffusionGradientOrientation": axis} for axis in ([1.0, 0.0, 0.0], [0.0, 1.0, 0.0])],
+        [{"EchoTime": 15}, {"EchoTime": 90}],
+        [{"ImageType": ["ORIGINAL", "PRIMARY", part]} for part in "MP"],
+        [{"InversionTime": 700}, {"InversionTime": 2500}],
+        [0, 1000],
+    ],
+)
+def test_volumes_hold_one_kind_whatever_the_instance_numbers(kinds, tmp_path, dicom):
+    for at, number in enumerate((1, 2, 4, 3, 5, 6)):
+        path = dicom(tmp_path / str(at), PLANE + at % 2, z=at // 2, Modality="MR")
+        dataset, kind = pydicom.dcmread(path), kinds[at % 2]
+        dataset.InstanceNumber = number
+        dataset.update(kind) if isinstance(kind, dict) else siemens_b_value(dataset, kind)
+        dataset.save_as(path)
+    for volume in (0, 1):
+        assert io.read(tmp_path, volume=volume).array[:, 0, 0].tolist() == [volume] * 3
+
+
+def test_what_remains_of_two_echoes_is_not_stacked(tmp_path, dicom):
+    for z, echo in enumerate((15, 15, 90)):
+        dicom(tmp_path / str(z), PLANE, z=z, Modality="MR", EchoTime=echo)
+    with pytest.raises(InputError, match="mix echo times"):
+        io.read(tmp_path)
+
+
+def mapping(first, last, **elements):
+    item, unit = pydicom.Dataset(), pydicom.Dataset()
+    unit.CodeValue = "ms"
+    item.add_new("RealWorldValueFirstValueMapped", "SS", first)
+    item.add_new("RealWorldValueLastValueMapped", "SS", last)
+    item.update({f"RealWorldValue{name}": value for name, value in elements.items()})
+    item.MeasurementUnitsCodeSequence = [unit]
+    return item
+
+
+def test_real_world_value_mapping(tmp_path, dicom):
+    def read(*items, **elements):
+        elements |= {"Modality": "MR", "RealWorldValueMappingSequence": list(items)}
+        return io.read(dicom(tmp_path / "a", PLANE, **elements))
+
+    line = mapping(0, 43, Slope=0.5, Intercept=1.0)
+    image = read(line)
+    assert (image.array == PLANE / 2 + 1).all() and image.acquisition.unit == "ms"
+    pieces = read(line, mapping(44, 46, LUTData=[7.0, 8.0, 9.0])).array
+    np.testing.assert_array_equal(pieces[-1, -5:], [22.5, 7, 8, 9, np.nan])
+    rescaled = read(line, RescaleSlope=3)
+    assert (rescaled.array == 3 * PLANE).all() and "not applied" in rescaled.notes[0]
+
+
+def test_a_bids_sidecar_describes_the_scan():
+    image = io.from_array(PLANE)
+    sidecar = {"Modality": "MR", "BodyPart": "BRAIN", "ScanningSequence": "GR\\IR"}
+    sidecar |= {"RepetitionTime": 2.3, "EchoTime": 0.003, "InversionTime": 0.9}
+    found = io.with_sidecar(image, sidecar).acquisition
+    assert (found.modality, found.contrast, found.structural_head) == ("MR", "T1", True)
+    assert io.with_sidecar(image, {}, "PDw").acquisition.contrast == "PD"
+
+
 def test_rounded_positions_are_no_reason_to_interpolate(stack):
     image = io.read(stack([round(0.625 * z, 1) for z in range(9)]))
     assert image.array.dtype == np.int16 and not image.notes
@@ -205,6 +282,7 @@ def test_padding_is_marked(case, tmp_path, dicom):
 def test_monochrome1_keeps_its_values(tmp_path, dicom):
     image = io.read(dicom(tmp_path / "a", PLANE, PhotometricInterpretation="MONOCHROME1"))
     assert image.acquisition.inverted and (image.array == PLANE).all()
+    assert "MONOCHROME1" in image.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -279,6 +357,14 @@ def test_a_header_that_claims_too_much_is_refused(tmp_path, dicom):
         ({"BodyPartExamined": "HEAD", "SeriesDescription": "Low dose"}, True),
         ({"StudyDescription": "CT Schaedel nativ"}, True),
         ({"Modality": "MR", "SeriesDescription": "sub-01_t1_mprage_FA9"}, True),
+        (GE | {"BodyPartExamined": "BRAIN", "ProtocolName": "Brain + MRA"}, True),
+        (GE | {"ProtocolName": "BRAIN DTI"}, True),
+        (GE | {"ProtocolName": "BRAIN AND C-SPINE"}, False),
+        (GE | {"ProtocolName": "BRAIN", "SeriesDescription": "Sag T2 CSPINE"}, False),
+        ({"BodyPartExamined": "CHEST", "SeriesDescription": "Head 5.0 H30s"}, True),
+        ({"BodyPartExamined": "CSPINE", "Modality": "MR", "SeriesDescription": "mprage"}, False),
+        (CTA, True),
+        (CTA | {"ContrastBolusAgent": "iodine"}, False),
         ({}, False),
         ({"BodyPartExamined": "CHEST", "StudyDescription": "Head to toe"}, False),
         ({"StudyDescription": "Femoral head"}, False),
@@ -304,13 +390,23 @@ def test_structural_head(elements, expected, tmp_path, dicom):
         ((2300, 3, 900), ["GR", "IR"], "", "T1"),
         ((8, 3, None), "GR", "3D SPGR", "T1"),
         ((4000, 100, None), "SE", "", "T2"),
-        ((9000, 100, 2500), ["SE", "IR"], "t2", None),
-        ((5000, 390, None), "SE", "t2_space_dark-fluid", None),
-        ((3000, 15, None), "SE", "pd+t2", None),
+        ((9000, 100, 2500), ["SE", "IR"], "t2", "FLAIR"),
+        ((5000, 390, None), "SE", "t2_space_dark-fluid", "FLAIR"),
+        ((3000, 15, None), "SE", "pd+t2", "PD"),
         ((600, 20, None), "GR", "T2*", None),
         ((5, 2.5, None), "GR", "CISS", None),
         ((None, None, None), None, "anat-T2w", "T2"),
-        ((None, None, None), None, "T2 FLAIR", None),
+        ((None, None, None), None, "T2 FLAIR", "FLAIR"),
+        ((None, None, None), None, "Ax T1 FLAIR", "T1"),
+        ((2000, 9, 860), ["SE", "IR"], "t1_tirm_dark-fluid", "T1"),
+        ((8, 3, 450), ["GR", "IR"], "BRAVO", "T1"),
+        ((5000, 3, None), ["GR", "IR"], "mp2rage_UNI_Images", "T1"),
+        ((5000, 3, 700), ["GR", "IR"], "", None),
+        ((3000, 4, 409), ["GR", "IR"], "", None),
+        ((4500, 4, 500), ["GR", "IR"], "MPRAGE", None),
+        ((10, 4, 500), ["GR", "IR"], "WMnMPRAGE", None),
+        ((7500, 320, 3000), ["SE", "IR"], "3D_DIR", None),
+        ((4000, 60, 200), ["SE", "IR"], "", None),
         ((None, None, None), None, "", None),
     ],
 )

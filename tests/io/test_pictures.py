@@ -85,3 +85,26 @@ def test_a_jpeg_that_claims_more_than_it_holds(tmp_path):
     path.write_bytes(path.read_bytes().replace(size, claim))
     with pytest.raises(InputError, match="cannot hold"):
         io.read(path)
+
+
+def test_an_animation_gives_one_frame_and_says_so(tmp_path):
+    first, second = (PIL.Image.new("RGB", (8, 6), colour) for colour in ("red", "blue"))
+    first.save(path := tmp_path / "a.gif", save_all=True, append_images=[second])
+    assert "frame 0" in io.read(path).notes[0]
+    assert io.read(path, volume=1).array[0, 0].tolist() == [0, 0, 255]
+
+
+def test_a_transparent_palette_entry_is_left_out(tmp_path):
+    picture = PIL.Image.fromarray(indices := RGB[..., 0] % 6)
+    picture.putpalette(RGB[:, 0].tobytes())
+    picture.save(path := tmp_path / "a.gif", transparency=2)
+    np.testing.assert_array_equal(io.read(path).valid, indices != 2)
+
+
+def test_a_cutout_keeps_no_hidden_ground(tmp_path):
+    opacity = np.tile([0, 0.5, 1], (6, 3))
+    path = io.write_cutout(tmp_path, "cutout", opacity, io.from_array(RGB, channel_axis=-1))
+    with PIL.Image.open(path) as picture:
+        saved = np.asarray(picture)
+    assert saved[0, :3, 3].tolist() == [0, 128, 255]
+    np.testing.assert_array_equal(saved[..., :3], RGB * (opacity > 0)[..., None])

@@ -60,9 +60,77 @@ def test_an_interpolated_series_goes_back_onto_its_slices(dicom, volume, tmp_pat
     uids = [pydicom.dcmread(file).SOPInstanceUID for file in image.source.files]
     found = hd.seg.segread(path).get_pixels_by_source_instance(uids, combine_segments=True)
     np.testing.assert_array_equal(found, labels[[0, 1, 2, 4, 6]])
+    assert on_scan(image, path).any(axis=(1, 2)).all(), "no slice between two frames is blank"
     assert io.read(tmp_path / "s").shape == image.shape, "the SEG is not a second scan"
 
 
 def test_other_formats_are_refused(make):
     with pytest.raises(InputError, match="not DICOM"):
         io.check_seg(io.read(make("a.nii")))
+
+
+@pytest.fixture
+def foreign(tmp_path, dicom):
+    """Write `mask` as highdicom does by default. Returns the scan and the SEG's path."""
+
+    def write(mask, kind="BINARY", drop=(), **options):
+        blank = dict.fromkeys(("PatientSex", "AccessionNumber", "StudyID", "StudyTime"), "")
+        plane = np.zeros(mask.shape[1:3], "u2")
+        files = [
+            dicom(tmp_path / "scan" / str(z), plane, z=z, SliceThickness=2, **blank)
+            for z in range(0, 3 * len(mask), 3)
+        ]
+        tissue = hd.sr.CodedConcept("85756007", "SCT", "Tissue")
+        count = mask.shape[3] if mask.ndim == 4 else int(mask.max())
+        segments = [
+            hd.seg.SegmentDescription(n + 1, "s", tissue, tissue, "MANUAL") for n in range(count)
+        ]
+        sources, identity = [*map(pydicom.dcmread, files)], (hd.UID(), 2, hd.UID(), 1, *"abcd")
+        seg = hd.seg.Segmentation(sources, mask, kind, segments, *identity, **options)
+        for keyword in drop:
+            seg.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0].pop(keyword, None)
+        seg.save_as(tmp_path / "seg.dcm")
+        return io.read(tmp_path / "scan"), tmp_path / "seg.dcm"
+
+    return write
+
+
+def on_scan(scan, path):
+    return io.align(io.read_labels(path), scan, nearest=True)
+
+
+@pytest.mark.parametrize("slices", [[4], [3, 12], [2, 4, 6], [3, 5, 8], [3, 4, 5, 12, 13]])
+@pytest.mark.parametrize("drop", [(), ("SpacingBetweenSlices",)])
+def test_omitted_frames_are_background(slices, drop, foreign):
+    mask = np.zeros((15, 5, 7), "u1")  # A frame is no whole number of bytes.
+    mask[slices, 1:3, 2] = 1, 2
+    np.testing.assert_array_equal(on_scan(*foreign(mask, drop=drop)), mask)
+
+
+@pytest.mark.parametrize("kind", ["BINARY", "FRACTIONAL", "LABELMAP"])
+def test_every_kind_of_seg_keeps_its_numbers(kind, foreign):
+    mask = np.zeros((6, 5, 7), "u1")
+    mask[[1, 2, 5], 1, 1] = 3, 1, 2
+    options = {}
+    if kind == "LABELMAP":
+        options["palette_color_lut_transformation"] = hd.PaletteColorLUTTransformation.from_colors(
+            ["black", "red", "green", "blue"], palette_color_lut_uid=hd.UID()
+        )
+    scan, path = foreign(mask, kind, **options)
+    np.testing.assert_array_equal(on_scan(scan, path), mask)
+    second = io.align(io.read(path, volume=1), scan, nearest=True)
+    np.testing.assert_array_equal(second > 0, mask == 2)
+
+
+def test_fractional_segments_are_channels_or_labels(foreign):
+    shares = np.zeros((2, 4, 4, 2))
+    shares[:, 0, :3] = (0.8, 0.2), (0.2, 0.6), (0.4, 0.2)
+    scan, path = foreign(shares, "FRACTIONAL")
+    np.testing.assert_allclose(io.align(io.read(path), scan, nearest=True), shares, atol=0.01)
+    assert on_scan(scan, path)[0, 0].tolist() == [1, 2, 0, 0]
+
+
+def test_the_segments_of_a_radiograph_share_one_picture(dicom, volume, tmp_path):
+    image = io.read(dicom(tmp_path / "a", volume[0], Modality="DX", ImageOrientationPatient=None))
+    labels, path = write(image, tmp_path)
+    np.testing.assert_array_equal(io.read_labels(path).array, labels)

@@ -5,6 +5,7 @@ import gzip
 
 import nibabel as nib
 import numpy as np
+import PIL.Image
 import pytest
 import SimpleITK as sitk
 import tifffile
@@ -245,6 +246,7 @@ def test_headers_without_orientation_agree_with_nibabel(kind, tmp_path, volume):
     if kind is nib.Spm2AnalyzeImage:
         given.header["origin"][:3] = 3, 4, 2
     nib.save(given, path := tmp_path / "a.hdr")
+    path.with_suffix(".mat").unlink(missing_ok=True)
     image = io.read(path)
     assert not image.geometry.oriented and image.spacing == (3, 2, 1)
     for file in (path, labels_of(path)):
@@ -255,3 +257,126 @@ def test_a_grid_too_wide_for_nifti1(tmp_path):
     image = io.from_array(np.ones((2, 2, 40_000), "u1"))
     path = io.write_map(tmp_path, "labels", image.array, image, kind="labels")
     np.testing.assert_array_equal(nib.load(path).dataobj, image.array.T)
+
+
+def nrrd(path, values, *fields):
+    sizes = " ".join(map(str, values.shape[::-1]))
+    lines = ["NRRD0004", "type: short", f"dimension: {values.ndim}", f"sizes: {sizes}"]
+    lines += ["endian: little", "encoding: raw", *fields, "\n"]
+    path.write_bytes("\n".join(lines).encode() + values.astype("<i2").tobytes())
+    return path
+
+
+STEPS = "space directions: (100,0,0) (0,100,0) (0,0,2)"
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        (["spacings: 100 100 2", 'units: "nm" "nm" "microns"'], (2e-3, 1e-4, 1e-4)),
+        (["space dimension: 3", STEPS, 'space units: "nm" "nm" "µm"'], (2e-3, 1e-4, 1e-4)),
+        (["space dimension: 3", STEPS, 'space units: "pixel" "pixel" "pixel"'], None),
+        (["axis mins: 0 0 0", "axis maxs: 8 6 4", "centerings: cell cell node"], (1, 0.5, 0.5)),
+    ],
+)
+def test_nrrd_units(fields, expected, tmp_path, volume):
+    path = nrrd(tmp_path / "a.nrrd", volume, *fields)
+    for file in (path, labels_of(path)):
+        assert io.read(file).spacing == (expected and pytest.approx(expected))
+
+
+def test_a_nrrd_time_series_from_itk_has_a_position(tmp_path, volume):
+    given = sitk.GetImageFromArray(volume)
+    sitk.WriteImage(sitk.JoinSeries([given, given]), tmp_path / "a.nrrd")
+    sitk.WriteImage(sitk.DICOMOrient(given, "RPI"), tmp_path / "b.nii")
+    scan = io.read(tmp_path / "a.nrrd", volume=0)
+    np.testing.assert_array_equal(io.align(io.read(tmp_path / "b.nii"), scan, nearest=True), volume)
+    with pytest.raises(InputError, match=r"2 volumes.*on its own$"):
+        io.read_labels(tmp_path / "a.nrrd")
+
+
+def test_a_nrrd_header_for_the_end_of_a_gzipped_file(tmp_path, make, volume):
+    make("é.nii.gz")
+    fields = "type: ushort\ndimension: 3\nsizes: 16 12 5\nendian: little\nencoding: gzip"
+    text = f"NRRD0005\n{fields}\nbyteskip: -1\ndata file: é.nii.gz\n"
+    (tmp_path / "a.nhdr").write_text(text, "utf-8")
+    np.testing.assert_array_equal(io.read(tmp_path / "a.nhdr").array, volume)
+
+
+@pytest.mark.parametrize(("second", "expected"), [(1, [1, 2, 2, 0]), (7, [1, 7, 7, 0])])
+def test_slicer_layers_are_one_label_map(second, expected, tmp_path):
+    layers = np.zeros((2, 2, 4, 2))
+    layers[..., :2, 0], layers[..., 1:3, 1] = 1, second
+    fields = ["kinds: list domain domain domain", "Segment0_Layer:=0", "Segment0_LabelValue:=1"]
+    fields += ["Segment1_Layer:=1", f"Segment1_LabelValue:={second}", "Segment1_Name:=a: b"]
+    image = io.read_labels(nrrd(tmp_path / "a.seg.nrrd", layers, *fields))
+    assert image.array[0, 0].tolist() == expected and "overlap in 4 voxels" in image.notes[0]
+
+
+def test_damage_to_compressed_metaimage_is_noticed(make):
+    path = make("packed.mha")
+    path.write_bytes(path.read_bytes().replace(b"16 12 5", b"16 12 6"))
+    with pytest.raises(InputError, match="truncated"):
+        io.read(path)
+
+
+def test_analyze_lies_where_spm_put_it(tmp_path, volume, oblique):
+    nib.save(nib.Spm2AnalyzeImage(volume.T.astype("i2"), oblique), path := tmp_path / "a.hdr")
+    np.testing.assert_allclose(nib.load(labels_of(path)).affine, oblique, atol=1e-5)
+    np.savetxt(path.with_suffix(".mat"), oblique)  # as FSL writes one
+    image = io.read(path)
+    assert not image.geometry.oriented and ".mat" in image.notes[0]
+
+
+@pytest.mark.parametrize("name", ["a.mgz", "a.mnc", "a.PAR"])
+def test_a_volume_is_chosen_in_nibabels_formats(name, tmp_path, volume, oblique, minc, parrec):
+    path, both = tmp_path / name, np.stack([volume, volume + 1])
+    if name == "a.mgz":
+        nib.save(nib.MGHImage(both.T.astype("i2"), oblique), path)
+    else:
+        minc(path, both, oblique) if name == "a.mnc" else parrec(path, both)
+    with pytest.raises(InputError, match="2 volumes"):
+        io.read(path)
+    data = io.read(path, volume=1).source.files[-1]
+    np.testing.assert_array_equal(io.read(data, volume=1).array, volume + 1)
+
+
+@pytest.mark.parametrize(
+    ("calibration", "expected"),
+    [
+        ({"cf": 0, "c0": -32768.0, "c1": 1.0}, lambda x: x - 32768),
+        ({"cf": 1, "c0": 1.0, "c1": 0.0, "c2": 2.0}, lambda x: 1 + 2 * x**2),
+    ],
+)
+def test_imagej_calibration(calibration, expected, tmp_path, volume):
+    metadata = calibration | {"axes": "ZYX"}
+    tifffile.imwrite(path := tmp_path / "a.tif", volume, imagej=True, metadata=metadata)
+    np.testing.assert_array_equal(io.read(path).array, expected(volume.astype(int)))
+
+
+@pytest.mark.parametrize(
+    ("unit", "across"), [("INCH", 50_800), ("CENTIMETER", 20_000), ("MILLIMETER", 2000), (5, 2)]
+)
+def test_tiff_resolution_in_any_unit(unit, across, tmp_path, volume):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, volume[0], resolution=(across, across / 2), resolutionunit=unit)
+    assert io.read(path).spacing == pytest.approx((0.001, 0.0005))
+    tifffile.imwrite(path, volume, resolution=(across, across / 2), resolutionunit=unit)
+    assert "--spacing" in io.read(path).notes[0] and not io.read(path, spacing=(1, 1, 1)).notes
+
+
+def test_numbered_slices(make, volume):
+    folder = make("slices")
+    (folder / "preview.png").write_bytes((folder / "scan2_8.png").read_bytes())
+    np.testing.assert_array_equal(io.read(folder).array, volume)
+    (folder / "scan2_10.png").unlink()
+    with pytest.raises(InputError, match=r"between scan2_9\.png and scan2_11\.png.*--fill-gaps"):
+        io.read(folder)
+    filled = io.read(folder, fill_gaps=True).array
+    np.testing.assert_allclose(filled[2], volume[[1, 3]].mean(0))
+    PIL.Image.new("L", (3, 3)).save(folder / "scan2_10.png")
+    with pytest.raises(InputError, match="one shape"):
+        io.read(folder)
+    (folder / "scan2_10.png").rename(folder / "scan3_10.png")
+    with pytest.raises(InputError, match="no single number"):
+        io.read(folder)

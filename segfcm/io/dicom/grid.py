@@ -1,7 +1,7 @@
 """Where a stack of DICOM slices lies, and the even grid that it is read onto."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from segfcm.io.arrays import LPS_TO_RAS, check_size
 from segfcm.io.dicom.header import Frame, is_cine
 
 _ROUNDING = 0.1  # of a step: stated positions may stray this far from an even grid
+_MOST_OMITTED = 4096  # slices in a row
 
 
 class Grid(NamedTuple):
@@ -20,53 +21,103 @@ class Grid(NamedTuple):
     levels: NDArray[np.float64] | None = None
     """The z index of each frame, if the frames do not lie on the grid's slices."""
     notes: tuple[str, ...] = ()
+    holes: Sequence[int] = ()
+    """The frames after which some are missing."""
 
 
-def lay_out(frames: Sequence[Frame]) -> Grid:
-    """The grid of sorted `frames`. Tilt becomes a shear; a hole is refused."""
-    first, affine = frames[0], np.eye(4)
-    down, across = first.spacing or (1.0, 1.0)
-    thickness = abs(first.number("SliceThickness") or 0)
+def lay_out(frames: Sequence[Frame], fill_gaps: bool = False) -> Grid:
+    """The grid of sorted `frames`. Tilt becomes a shear; a hole is refused, unless it is filled."""
+    first = frames[0]
     if first.axes is None:
-        step = abs(first.number("SpacingBetweenSlices") or thickness)
+        down, across = first.spacing or (1.0, 1.0)
+        step = _stated_step(first)
         known = len(frames) == 1 or (step > 0 and not is_cine(first.header))
-        affine[:3, :3] = np.diag([across, down, step or min(across, down)])
+        affine = np.diag([across, down, step or min(across, down), 1])
         note = "The frames state no position and were stacked in their own order."
         geometry = Geometry(LPS_TO_RAS @ affine, bool(first.spacing) and known)
         return Grid(frames, geometry, notes=(note,) if len(frames) > 1 else ())
+    depths, direction = _depths(frames)
+    if len(frames) == 1:
+        return Grid(frames, _geometry(first, direction * abs(first.number("SliceThickness") or 1)))
+    step, gaps = depths[-1] / (len(frames) - 1), np.diff(depths)
+    even = np.abs(depths / step - np.arange(len(frames))).max() <= _ROUNDING
+    if even and gaps.max() <= 1.5 * step:
+        return Grid(frames, _geometry(first, direction * step))
+    step, holes = _finest_step(frames, gaps)
+    if holes and not fill_gaps:
+        raise _gap_error(frames, gaps, holes[0])
+    levels = depths / step
+    check_size((round(levels[-1]) + 1, *first.shape))
+    cause = "The slice spacing changes within the series"
+    if holes:
+        cause = (
+            f"Slices are missing in {len(holes)} place(s), over up to {gaps[holes].max():.3g} mm"
+        )
+    note = (
+        f"{cause}; its {len(frames)} slices were interpolated onto {round(levels[-1]) + 1} that "
+        f"are {step:.3g} mm apart."
+    )
+    return Grid(frames, _geometry(first, direction * step), levels, (note,), holes)
 
-    normal = np.cross(*first.axes)
+
+def lay_out_sparse(frames: Sequence[Frame]) -> Grid | None:
+    """The even grid of which a SEG keeps only some slices; None if its frames lie on none.
+
+    Of the steps that fit, it has the one nearest to what the file states.
+    """
+    depths, direction = _depths(frames)
+    least = np.diff(depths).min(initial=depths[-1] or _stated_step(frames[0]) or 1.0)
+    stated = _stated_step(frames[0]) or least
+    parts = range(1, min(round(1.5 * least / stated), _MOST_OMITTED) + 2)
+    for step in sorted(
+        (least / count for count in parts), key=lambda step: abs(np.log(step / stated))
+    ):
+        levels = np.concatenate([[0], np.rint(np.diff(depths) / step).cumsum()])
+        exact = depths[-1] / levels[-1] if levels[-1] else step
+        if np.abs(depths / exact - levels).max() <= _ROUNDING:
+            check_size((int(levels[-1]) + 1, *frames[0].shape))
+            return Grid(frames, _geometry(frames[0], direction * exact), levels)
+    return None
+
+
+def _stated_step(frame: Frame) -> float:
+    return abs(frame.number("SpacingBetweenSlices") or frame.number("SliceThickness") or 0)
+
+
+def _depths(frames: Sequence[Frame]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each frame's depth along the normal, and how the stack advances in 1 mm of depth."""
+    normal = np.cross(*np.asarray(frames[0].axes))
     normal /= np.linalg.norm(normal)
-    positions = np.array([frame.position for frame in frames])
-    affine[:3, :2] = first.axes.T * (across, down)
-    affine[:3, 2], affine[:3, 3] = normal * (thickness or 1.0), positions[0]
-    levels = None
-    notes: tuple[str, ...] = ()
-    if len(frames) > 1:
-        offsets = positions - positions[0]
-        depths = offsets @ normal
-        direction, step = offsets[-1] / depths[-1], depths[-1] / (len(frames) - 1)
-        if np.abs(offsets - np.outer(depths, direction)).max() > max(down, across, 0.1):
-            raise InputError(
-                "has slices that are shifted sideways and form no single stack; "
-                "put the files of one stack in a folder of their own"
-            )
-        if np.abs(depths / step - np.arange(len(frames))).max() > _ROUNDING or (
-            np.diff(depths).max() > 1.5 * step
-        ):
-            step = _finest_step(frames, np.diff(depths))
-            levels = depths / step
-            check_size((round(levels[-1]) + 1, *first.shape))
-            notes = (
-                f"The slice spacing changes within the series; its {len(frames)} slices were "
-                f"interpolated onto {round(levels[-1]) + 1} that are {step:.3g} mm apart.",
-            )
-        affine[:3, 2] = direction * step
-    return Grid(frames, Geometry(LPS_TO_RAS @ affine, bool(first.spacing), True), levels, notes)
+    offsets = np.array([frame.position for frame in frames]) - frames[0].position
+    depths = offsets @ normal
+    direction = offsets[-1] / depths[-1] if len(frames) > 1 else normal
+    if np.abs(offsets - np.outer(depths, direction)).max() > max(*(frames[0].spacing or [1]), 0.1):
+        raise InputError(
+            "has slices that are shifted sideways and form no single stack; "
+            "put the files of one stack in a folder of their own"
+        )
+    return depths, direction
 
 
-def _finest_step(frames: Sequence[Frame], gaps: NDArray[np.float64]) -> float:
-    """The smallest regular step of an uneven series, after making sure that nothing is missing."""
+def _geometry(first: Frame, step: NDArray[np.float64]) -> Geometry:
+    affine = np.eye(4)
+    affine[:3, :2] = np.asarray(first.axes).T * (first.spacing[::-1] or 1.0)
+    affine[:3, 2], affine[:3, 3] = step, first.position
+    return Geometry(LPS_TO_RAS @ affine, bool(first.spacing), True)
+
+
+def _gap_error(frames: Sequence[Frame], gaps: NDArray[np.float64], at: int) -> InputError:
+    before, after = (frame.header.path.name for frame in frames[at : at + 2])
+    where = f" ({before} and {after})" if before != after else ""
+    nearby = np.delete(gaps, at)[max(at - 1, 0) : at + 1].min()
+    return InputError(
+        f"has a gap of {gaps[at]:.4g} mm between slices {at + 1} and {at + 2}{where}, where others "
+        f"are {nearby:.4g} mm apart; add the missing slices, or interpolate them with --fill-gaps"
+    )
+
+
+def _finest_step(frames: Sequence[Frame], gaps: NDArray[np.float64]) -> tuple[float, list[int]]:
+    """The smallest regular step of an uneven series, and the gaps in which slices are missing."""
     thickness = np.array([abs(frame.number("SliceThickness") or 0) for frame in frames])
     changes = ~np.isclose(thickness[:-1], thickness[1:], rtol=0.02)
     usual = np.empty(len(frames))  # the step among each slice's neighbours of equal thickness
@@ -81,34 +132,8 @@ def _finest_step(frames: Sequence[Frame], gaps: NDArray[np.float64]) -> float:
     steady = np.zeros(len(gaps), bool)
     for at in np.flatnonzero(equal[:-1] & equal[1:]):
         steady[at : at + 3] = True
-    for at in np.flatnonzero(holes & ~steady)[:1]:
-        before, after = (frame.header.path.name for frame in frames[at : at + 2])
-        where = f" ({before} and {after})" if before != after else ""
-        raise InputError(
-            f"has a gap of {gaps[at]:.4g} mm between slices {at + 1} and {at + 2}{where}, where "
-            f"others are {min(low[at], np.median(gaps)):.4g} mm apart; add the missing slices"
-        )
     # The floor keeps a few nearly coincident slices from multiplying the volume.
-    return float(max(min(usual.min(), gaps[steady].min(initial=np.inf)), gaps.mean() / 8))
-
-
-def nearest_frames(levels: NDArray[np.float64]) -> NDArray[np.intp]:
-    """The frame that lies closest to each slice of the even grid."""
-    return np.searchsorted((levels[:-1] + levels[1:]) / 2, np.arange(round(levels[-1]) + 1))
-
-
-def interpolate(
-    values: NDArray[Any], valid: NDArray[np.bool_] | None, levels: NDArray[np.float64]
-) -> NDArray[Any]:
-    """`values` of shape (frame, y, x, 1) on the even grid. Padding is never blended with data."""
-    nearest = nearest_frames(levels)
-    even = np.empty((len(nearest), *values.shape[1:]), np.result_type(values.dtype, np.float32))
-    for z, place in enumerate(np.interp(range(len(even)), levels, range(len(levels)))):
-        below, weight = divmod(round(float(place), 3), 1)
-        even[z] = values[nearest[z]]
-        if weight:
-            pair = slice(int(below), int(below) + 2)
-            lower, upper = values[pair].astype(even.dtype)
-            both = True if valid is None else np.atleast_3d(valid[pair].all(0))
-            np.copyto(even[z], lower + weight * (upper - lower), where=both)
-    return even
+    holes &= ~steady
+    floor = gaps[~holes].mean() / 8 if not holes.all() else 0
+    step = max(min(usual.min(), gaps[steady].min(initial=np.inf)), floor)
+    return float(step), np.flatnonzero(holes).tolist()

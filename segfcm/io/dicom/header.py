@@ -1,11 +1,9 @@
 """One DICOM file's header, and the frames that it describes."""
 
-import io
-import os
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +12,22 @@ import pydicom
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
 from pydicom.datadict import dictionary_VR
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.multival import MultiValue
-from pydicom.tag import BaseTag, Tag
+from pydicom.tag import Tag
 
 from segfcm.errors import InputError
 from segfcm.io.arrays import check_size, cut_off
+from segfcm.io.bounded import BoundedFile
+
+PIXEL_KEYWORDS = {
+    0x7FE00010: "PixelData",
+    0x7FE00008: "FloatPixelData",
+    0x7FE00009: "DoubleFloatPixelData",
+}
 
 _MAX_FRAMES = 2**17
+# Where an enhanced file keeps an attribute, within its functional groups.
 _GROUPS = {
     "PlanePositionSequence": ("ImagePositionPatient",),
     "PlaneOrientationSequence": ("ImageOrientationPatient",),
@@ -30,114 +37,164 @@ _GROUPS = {
     "MRTimingAndRelatedParametersSequence": ("RepetitionTime", "FlipAngle"),
     "MREchoSequence": ("EffectiveEchoTime",),
     "MRModifierSequence": ("InversionTimes",),
-    "MRImageFrameTypeSequence": ("AcquisitionContrast",),
+    "MRImageFrameTypeSequence": ("AcquisitionContrast", "ComplexImageComponent", "FrameType"),
     "MRDiffusionSequence": ("DiffusionBValue",),
+    "MRDiffusionSequence.DiffusionGradientDirectionSequence": ("DiffusionGradientOrientation",),
+    "MRArterialSpinLabelingSequence": ("ASLContext",),
+    "CardiacSynchronizationSequence": ("NominalCardiacTriggerDelayTime",),
+    "DerivationImageSequence": ("SourceImageSequence",),
+    "": ("RealWorldValueMappingSequence",),
     "SegmentIdentificationSequence": ("ReferencedSegmentNumber",),
     "FrameAnatomySequence": ("AnatomicRegionSequence",),
 }
-_GROUP_OF = {keyword: group for group, keywords in _GROUPS.items() for keyword in keywords}
+_GROUP_OF = {
+    keyword: group.split(".") if group else []
+    for group, keywords in _GROUPS.items()
+    for keyword in keywords
+}
+_PLAIN_TYPES = ("CS", "UI", "US", "IS", "DS")  # Their values depend on no other element.
 
 
 @dataclass(frozen=True, eq=False)
 class Header:
-    """A file's elements up to the pixel data."""
+    """A file's elements up to the pixel data, or a whole data set in memory."""
 
     path: Path
     dataset: Dataset
-    pixels_at: int
+    syntax: uid.UID
+    pixels_at: int = 0
+    size: int = 0
+    """The file's length in bytes."""
+
+    @property
+    def in_memory(self) -> bool:
+        return not self.size
 
     @property
     def kind(self) -> str:
         """The name of the SOP class; empty if it is unknown."""
-        stated = self.dataset.get("SOPClassUID") or self.dataset.file_meta.get(
-            "MediaStorageSOPClassUID"
-        )
+        meta = getattr(self.dataset, "file_meta", {})
+        stated = self.get("SOPClassUID") or meta.get("MediaStorageSOPClassUID")
         known = isinstance(stated, uid.UID) and stated.name != stated
         return stated.name if known else ""
 
     @property
     def is_image(self) -> bool:
         """Whether it has pixels, or is of a kind that must have them."""
-        if "Rows" in self.dataset:
+        if self.has("Rows"):
             return "Spectroscopy" not in self.kind
-        return "Image Storage" in self.kind or (
-            "SeriesInstanceUID" not in self.dataset and not self.kind
-        )
+        return "Image Storage" in self.kind or not (self.has("SeriesInstanceUID") or self.kind)
 
-    def _holder(self, keyword: str, frame: int) -> Dataset:
-        """Where an attribute stands: the frame's functional groups, the shared ones or the top."""
-        if (group := _GROUP_OF.get(keyword)) and self._groups:
-            shared, each = self._groups
-            for groups in (*each[frame : frame + 1], *shared):
-                if (items := groups.get(group)) and keyword in items[0]:
-                    return items[0]
-        return self.dataset
+    @cached_property
+    def elements(self) -> dict[int, Any]:
+        """The top level, not yet converted. Plain integers are much faster keys than tags."""
+        return {int(tag): element for tag, element in self.dataset.items()}
 
     @cached_property
     def _groups(self) -> tuple[list[Dataset], list[Dataset]] | None:
-        shared = list(self.dataset.get("SharedFunctionalGroupsSequence") or [])
-        each = list(self.dataset.get("PerFrameFunctionalGroupsSequence") or [])
+        shared = list(self.get("SharedFunctionalGroupsSequence") or [])
+        each = list(self.get("PerFrameFunctionalGroupsSequence") or [])
         return (shared, each) if shared or each else None
+
+    def _find(self, keyword: str, frame: int) -> tuple[Dataset, Any]:
+        """An element and its holder: the frame's functional groups, the shared ones or the top."""
+        tag = _entry(keyword)[0]
+        if keyword in _GROUP_OF and self._groups:
+            shared, each = self._groups
+            for holder in (*each[frame : frame + 1], *shared):
+                for sequence in _GROUP_OF[keyword]:
+                    holder = (holder.get(sequence) or [_EMPTY])[0]
+                if tag in holder:
+                    return holder, holder.get_item(tag)
+        return self.dataset, self.elements.get(tag)
+
+    def has(self, keyword: str) -> bool:
+        return _entry(keyword)[0] in self.elements
 
     def get(self, keyword: str, frame: int = 0) -> Any:
         """An attribute's value for a frame; None if it is absent."""
-        element = self._holder(keyword, frame).get(_entry(keyword)[0])
-        return None if element is None else element.value
+        holder, element = self._find(keyword, frame)
+        if element is None:
+            return None
+        if _entry(keyword)[1] in _PLAIN_TYPES and _is_short_and_raw(element):
+            encoding = element.is_implicit_VR, element.is_little_endian
+            return _converted(int(element.tag), element.VR, element.value, *encoding)
+        return holder[element.tag].value
 
     def numbers(self, keyword: str, frame: int = 0) -> NDArray[np.float64]:
-        """A numeric attribute; empty if it is absent, blank or not numeric."""
-        tag, kind = _entry(keyword)
-        if (element := self._holder(keyword, frame).get_item(tag)) is None:
-            return np.empty(0)
+        """A numeric attribute, read-only; empty if it is absent, blank or not numeric."""
+        if (element := self._find(keyword, frame)[1]) is None:
+            return _NO_NUMBERS
         try:
-            if kind in ("DS", "IS") and isinstance(element.value, bytes):
-                # Ten times faster than through pydicom, and some locales leave a decimal comma.
-                return _numbers(element.value.strip(b" \0").replace(b",", b".").split(b"\\"))
+            if _entry(keyword)[1] in ("DS", "IS") and isinstance(element.value, bytes):
+                return _decimals(element.value)
             return _numbers(self.get(keyword, frame))
         except (ValueError, TypeError):
-            return np.empty(0)
+            return _NO_NUMBERS
 
     def number(self, keyword: str, frame: int = 0) -> float | None:
         values = self.numbers(keyword, frame)
         return float(values[0]) if len(values) else None
 
-    def text(self, *keywords: str) -> str:
+    def text(self, *keywords: str, frame: int = 0) -> str:
         """The values of some attributes, joined by spaces."""
-        values = [value for keyword in keywords if (value := self.get(keyword))]
-        parts = (v if isinstance(v, MultiValue) else [v] for v in values)
-        return " ".join(str(part) for group in parts for part in group)
+        parts = []
+        for keyword in keywords:
+            if (value := self.get(keyword, frame)) not in (None, ""):
+                parts += value if isinstance(value, MultiValue | list) else [value]
+        return " ".join(map(str, parts))
 
 
 @cache
-def _entry(keyword: str) -> tuple[BaseTag, str]:
-    return Tag(keyword), dictionary_VR(keyword)
+def _entry(keyword: str) -> tuple[int, str]:
+    return int(Tag(keyword)), dictionary_VR(keyword)
+
+
+def _is_short_and_raw(element: Any) -> bool:
+    return element.is_raw and element.value is not None and element.length < 256
+
+
+@lru_cache(maxsize=256, typed=True)
+def _converted(tag: int, kind: str, value: bytes, implicit: bool, little: bool) -> Any:
+    """pydicom's conversion of an element, made once for all the slices that share it."""
+    raw = RawDataElement(Tag(tag), kind, len(value), value, 0, implicit, little)
+    return convert_raw_data_element(raw).value
+
+
+@lru_cache(maxsize=256)
+def _decimals(value: bytes) -> NDArray[np.float64]:
+    """Decimal strings as numbers. Some locales leave a decimal comma, which pydicom refuses."""
+    return _numbers(value.strip(b" \0").replace(b",", b".").split(b"\\"))
 
 
 def _numbers(value: Any) -> NDArray[np.float64]:
     values = np.array([] if value is None else value, float).ravel()
+    values.flags.writeable = False
     return values if np.isfinite(values).all() else values[:0]
 
 
-class BoundedFile(io.BufferedReader):
-    """A file whose `read` allocates no more than it holds, whatever length an element claims."""
+_EMPTY, _NO_NUMBERS = Dataset(), _numbers(None)
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(io.FileIO(str(path)))
-        self._size = os.fstat(self.fileno()).st_size
 
-    def read(self, size: int | None = -1, /) -> bytes:
-        return super().read(size and min(size, self._size))
+def _syntax(dataset: Dataset) -> uid.UID:
+    if stated := getattr(dataset, "file_meta", {}).get("TransferSyntaxUID"):
+        return stated
+    implicit, little = dataset.original_encoding
+    explicit = uid.ExplicitVRBigEndian if little is False else uid.ExplicitVRLittleEndian
+    return uid.ImplicitVRLittleEndian if implicit else explicit
 
 
 def read_header(path: Path) -> Header:
     with BoundedFile(path) as file:
         dataset = pydicom.dcmread(file, stop_before_pixels=True, force=True)
-        pixels_at = file.tell()
-    if "TransferSyntaxUID" not in dataset.file_meta:
-        implicit, little = dataset.original_encoding
-        explicit = uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian
-        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
-    return Header(path, dataset, pixels_at)
+        return Header(path, dataset, _syntax(dataset), file.tell(), max(file.size, 1))
+
+
+def header_of(dataset: Dataset, name: Path) -> Header:
+    """The header of a data set that is in memory with its pixels."""
+    if "Rows" in dataset and not any(keyword in dataset for keyword in PIXEL_KEYWORDS.values()):
+        raise InputError("has no pixel data; read it without stop_before_pixels")
+    return Header(name, dataset, _syntax(dataset))
 
 
 def holds_image(path: Path) -> bool:
@@ -167,11 +224,14 @@ class Frame:
     def number(self, keyword: str) -> float | None:
         return self.header.number(keyword, self.index)
 
+    def text(self, *keywords: str) -> str:
+        return self.header.text(*keywords, frame=self.index)
+
 
 def _spacing(header: Header, frame: int) -> tuple[float, ...]:
     for keyword in ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing"):
-        if len(values := header.numbers(keyword, frame)) == 2 and values.min() > 0:
-            return tuple(values.tolist())
+        if len(values := header.numbers(keyword, frame).tolist()) == 2 and min(values) > 0:
+            return tuple(values)
     in_cm = {
         (10 * abs(region.PhysicalDeltaY), 10 * abs(region.PhysicalDeltaX))
         for region in header.get("SequenceOfUltrasoundRegions") or []
@@ -193,23 +253,28 @@ def _plane(header: Header, frame: int) -> tuple[Any, Any]:
     if len(axes) != 6 or len(position) != 3:
         return None, None
     axes = axes.reshape(2, 3)
-    return (axes, position) if np.abs(axes @ axes.T - np.eye(2)).max() < 0.05 else (None, None)
+    return (axes, position) if _is_orthonormal(axes.tobytes()) else (None, None)
+
+
+@lru_cache(maxsize=8)  # The slices of a series share their axes.
+def _is_orthonormal(axes: bytes) -> bool:
+    rows = np.frombuffer(axes).reshape(2, 3)
+    return bool(np.abs(rows @ rows.T - np.eye(2)).max() < 0.05)
 
 
 def frames_of(header: Header) -> list[Frame]:
     """The frames of an image file, a mosaic's tiles counted singly."""
     rows, columns = header.get("Rows"), header.get("Columns")
-    deflated = header.dataset.file_meta.TransferSyntaxUID == uid.DeflatedExplicitVRLittleEndian
-    size = header.path.stat().st_size
+    size = header.size or _MAX_FRAMES
+    deflated = header.syntax == uid.DeflatedExplicitVRLittleEndian
     if rows is None or columns is None or (header.pixels_at >= size and not deflated):
         raise cut_off("it ends before its pixel data")
     count = int(header.number("NumberOfFrames") or 1)
     check_size((rows, columns), header.get("SamplesPerPixel") or 1)
     if not 0 < count <= min(_MAX_FRAMES, size):
         raise InputError(f"claims {count:,} frames, past its size or the limit of {_MAX_FRAMES:,}")
-    if "TILED" in header.text("DimensionOrganizationType") or (
-        count > 1 and "TotalPixelMatrixRows" in header.dataset
-    ):
+    tiled = "TILED" in header.text("DimensionOrganizationType")
+    if tiled or (count > 1 and header.has("TotalPixelMatrixRows")):
         raise InputError("is a tiled whole-slide image; export a region of it as TIFF")
 
     def frame(at: int) -> Frame:
@@ -220,7 +285,7 @@ def frames_of(header: Header) -> list[Frame]:
         return list(_tiles(first))
     if count == 1:
         return [first]
-    if "PerFrameFunctionalGroupsSequence" in header.dataset:
+    if header.has("PerFrameFunctionalGroupsSequence"):
         return [first, *map(frame, range(1, count))]
     offsets: NDArray[Any] = header.numbers("GridFrameOffsetVector")
     if len(offsets) != count and not is_cine(header):
@@ -233,7 +298,7 @@ def frames_of(header: Header) -> list[Frame]:
 
 def is_cine(header: Header) -> bool:
     """Whether a file's frames follow each other in time."""
-    return "FrameTime" in header.dataset or "FrameTimeVector" in header.dataset
+    return header.has("FrameTime") or header.has("FrameTimeVector")
 
 
 def _tiles(sheet: Frame) -> Iterator[Frame]:

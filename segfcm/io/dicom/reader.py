@@ -1,34 +1,57 @@
 """Reading one DICOM series as an image."""
 
+from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any
 
 from segfcm.errors import InputError
-from segfcm.image import Image, Source
+from segfcm.image import Acquisition, Image, Source
+from segfcm.io.acquisition import KEYWORDS, describe
 from segfcm.io.arrays import assemble, cut_off
-from segfcm.io.dicom.acquisition import describe
-from segfcm.io.dicom.grid import interpolate, lay_out, nearest_frames
-from segfcm.io.dicom.header import Frame, frames_of, is_cine, read_header
+from segfcm.io.dicom.grid import lay_out
+from segfcm.io.dicom.header import Frame, header_of, is_cine, read_header
 from segfcm.io.dicom.pixels import load
-from segfcm.io.dicom.series import Key, by_position, files_in, scan, take_volume, usual_count
+from segfcm.io.dicom.segments import is_segmentation, read_segments
+from segfcm.io.dicom.series import files_in, group, keyed_frames, scan
+from segfcm.io.dicom.values import mapped_unit
+from segfcm.io.dicom.volumes import by_position, take_volume, usual_count
+from segfcm.io.interpolation import onto_even_grid
 from segfcm.io.selection import Choice, Series, pick_series, pick_volume
+
+Found = list[tuple[Series, list[Frame]]]
 
 
 def read(path: Path, choice: Choice) -> Image:
-    found = scan(files := files_in(path))
-    if not found and files == [path]:
-        kind = read_header(path).kind.removesuffix(" Storage") or "private"
-        raise InputError(f"is a DICOM {kind} object with no image pixels; give an image")
-    if not found:
-        raise InputError("holds no DICOM image; give one image file, or use 'segfcm batch'")
+    """Read a file, or the folder that a DICOMDIR indexes."""
+    if found := scan(files := files_in(path)):
+        return read_chosen(path, found, choice)
+    if files != [path]:
+        raise InputError("indexes no DICOM image; keep it in one folder with its files")
+    raise _no_image(read_header(path).kind)
+
+
+def from_pydicom(given: Any, choice: Choice, name: Path) -> Image:
+    """An image from a pydicom data set, or from a list of slices in any order."""
+    datasets = given if isinstance(given, list | tuple) else [given]
+    headers = [header_of(each, Path(f"<data set {at}>")) for at, each in enumerate(datasets)]
+    if not (found := group(entry for header in headers for entry in keyed_frames(header))):
+        raise _no_image(headers[0].kind)
+    return read_chosen(name, found, choice)
+
+
+def _no_image(kind: str) -> InputError:
+    kind = kind.removesuffix(" Storage") or "private"
+    return InputError(f"is a DICOM {kind} object with no image pixels; give an image")
+
+
+def read_chosen(path: Path, found: Found, choice: Choice) -> Image:
+    """Read the one of the series in `found` that is meant."""
     # A file too damaged to name its series may be a slice of any of them.
     damaged = [series for series, frames in found if not frames]
     if damaged and choice.series is None:
         return read_listed(path, damaged[0], choice)
     if choice.series is None:  # A segmentation that lies beside its scan is not a second scan.
-        found = [entry for entry in found if entry[0].modality != "SEG"] or found
+        found = [entry for entry in found if (entry[0].modality == "SEG") == choice.labels] or found
     one_series = len({series.uid for series, _ in found}) == 1
     what = "stacks of different orientation or size" if one_series else "series"
     series, frames = found[pick_series([series for series, _ in found], choice.series, what)]
@@ -43,7 +66,7 @@ def read_listed(path: Path, series: Series, choice: Choice) -> Image:
     frames = []
     for file in series.files:
         try:
-            frames += [(Key.of(frame), frame) for frame in frames_of(read_header(file))]
+            frames += keyed_frames(read_header(file))
         except Exception as error:
             if file == path:
                 raise
@@ -56,47 +79,48 @@ def read_listed(path: Path, series: Series, choice: Choice) -> Image:
     return _read_frames(path, series, own, choice, [])
 
 
-def _label_map(places: list[list[Frame]]) -> NDArray[np.uint8]:
-    """The segment numbers of a binary SEG; where segments overlap, the highest."""
-    frames = [frame for place in places for frame in place]
-    numbers = np.array([frame.number("ReferencedSegmentNumber") or 1 for frame in frames], np.uint8)
-    planes = load(frames, hounsfield=False)[0]
-    planes *= numbers[:, None, None, None]
-    parts = np.split(planes, np.cumsum([len(place) for place in places[:-1]], dtype=int))
-    return np.stack([part.max(0) for part in parts])
+def _acquisition(frame: Frame, volumes: int, colour: bool) -> Acquisition:
+    fields = {keyword: frame.text(keyword) for keyword in KEYWORDS}
+    regions = frame.header.get("AnatomicRegionSequence", frame.index) or []
+    coded = " ".join(str(region.get("CodeMeaning")) for region in regions)
+    fields["BodyPartExamined"] = fields["BodyPartExamined"] or coded
+    fields["ImageType"] = frame.text("FrameType") or fields["ImageType"]
+    return describe(fields, volumes, colour)
 
 
 def _read_frames(
     path: Path, series: Series, frames: list[Frame], choice: Choice, notes: list[str]
 ) -> Image:
-    places, header = by_position(frames), frames[0].header
-    if len(places) > 1 and frames[0].axes is None and is_cine(header):
+    def source(used: list[Frame], grid: Any) -> Source:
+        files = dict.fromkeys(each.header.path for each in used if not each.header.in_memory)
+        return Source(path, tuple(files), "dicom", series.id, choice.volume, grid)
+
+    if is_segmentation(frames[0]):
+        values, grid, remarks = read_segments(frames, choice)
+        fields: dict[str, Any] = {"geometry": grid.geometry, "source": source(frames, grid)}
+        return assemble(values, acquisition=Acquisition("SEG"), notes=(*notes, *remarks), **fields)
+    places = by_position(frames)
+    if len(places) > 1 and frames[0].axes is None and is_cine(frames[0].header):
         if choice.volume is None:
             notes.append("The frames are time points, fitted as one stack; --volume picks one.")
         else:
             places = [frames]
-    segments = header.text("SegmentationType") == "BINARY" and choice.volume is None
-    volumes = 1 if segments else usual_count(places)
-    taken = [place[:1] for place in places] if segments else places
-    chosen, repeats = take_volume(taken, pick_volume(volumes, choice.volume))
-    grid, header = lay_out(chosen), chosen[0].header
-    colour = not header.text("PhotometricInterpretation").startswith("MONO")
-    acquisition = describe(chosen[0], volumes, colour)
-    values, valid = (
-        (_label_map(places), None) if segments else load(chosen, acquisition.unit == "HU")
-    )
+    volumes = usual_count(places)
+    chosen, repeats = take_volume(places, pick_volume(volumes, choice.volume))
+    grid = lay_out(chosen, choice.fill_gaps)
+    colour = not chosen[0].text("PhotometricInterpretation").startswith("MONO")
+    acquisition = _acquisition(chosen[0], volumes, colour)
+    values, valid = load(chosen, hounsfield=acquisition.unit == "HU", palette=not choice.labels)
     if grid.levels is not None:
-        nearest = nearest_frames(grid.levels)
-        blend = not (colour or segments or choice.labels)
-        values = interpolate(values, valid, grid.levels) if blend else values[nearest]
-        valid = None if valid is None else valid[nearest]
-    files = tuple(dict.fromkeys(frame.header.path for frame in chosen))
+        blend = not (colour or choice.labels)
+        values, valid = onto_even_grid(values, valid, grid.levels, blend=blend)
+    unit, remarks = mapped_unit(chosen[0])
     return assemble(
         values,
         colour=values.shape[-1] == 3,
         valid=valid,
         geometry=grid.geometry,
-        acquisition=acquisition,
-        source=Source(path, files, "dicom", series.id, choice.volume, grid),
-        notes=(*notes, *repeats, *grid.notes),
+        acquisition=replace(acquisition, unit=acquisition.unit or unit),
+        source=source(chosen, grid),
+        notes=(*notes, *repeats, *remarks, *grid.notes),
     )

@@ -144,7 +144,7 @@ def _describe(names: Sequence[str]) -> list[Any]:
             algorithm_identification=hd.AlgorithmIdentificationSequence(
                 "segfcm", family, __version__
             ),
-            display_color=hd.color.CIELabColor.from_rgb(*palette()[number].tolist()),
+            display_color=hd.color.CIELabColor.from_rgb(*palette(names)[number].tolist()),
         )
         for number, name in enumerate(names, 1)
     ]

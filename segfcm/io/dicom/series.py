@@ -1,29 +1,22 @@
-"""Sorting DICOM files into series, and a series' frames into volumes."""
+"""Sorting DICOM files into series."""
 
-import filecmp
+import math
+import operator
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from segfcm.errors import InputError
 from segfcm.io.detect import format_of
 from segfcm.io.dicom.header import Frame, Header, frames_of, read_header
+from segfcm.io.dicom.volumes import by_position, usual_count
 from segfcm.io.selection import Series
 
-_SAME_POSITION = 0.02  # of a pixel
 _SAME_DIRECTION = 2e-3
 _SECTIONAL = ("CT", "MR", "PT", "OT", "")
-# What tells the frames at one position apart, most telling first.
-_ORDER = (
-    *("TemporalPositionIndex", "TemporalPositionIdentifier", "EchoNumbers", "EffectiveEchoTime"),
-    *("TriggerTime", "AcquisitionNumber", "InstanceNumber"),
-)
 
 
 class Key(NamedTuple):
@@ -44,12 +37,18 @@ class Key(NamedTuple):
         return cls(
             header.text("SeriesInstanceUID"),
             (frame.shape, colour, header.text("SeriesNumber"), alone and header.path),
-            (*np.log(frame.spacing), *(() if frame.axes is None else frame.axes.flat)),
+            (
+                *map(math.log, frame.spacing),
+                *(() if frame.axes is None else frame.axes.ravel().tolist()),
+            ),
         )
 
     def matches(self, other: "Key") -> bool:
-        return (self[:2], len(self.measures)) == (other[:2], len(other.measures)) and all(
-            abs(a - b) < _SAME_DIRECTION for a, b in zip(self.measures, other.measures, strict=True)
+        if (self[:2], len(self.measures)) != (other[:2], len(other.measures)):
+            return False
+        return (
+            max(map(abs, map(operator.sub, self.measures, other.measures)), default=0)
+            < _SAME_DIRECTION
         )
 
 
@@ -68,24 +67,31 @@ def _is_index(path: Path) -> bool:
         return b"1.2.840.10008.1.3.10" in file.read(256)
 
 
+def keyed_frames(header: Header) -> list[tuple[Key, Frame]]:
+    """The frames of a file, each with the key of its stack; none if it is no image."""
+    return [(Key.of(frame), frame) for frame in frames_of(header)] if header.is_image else []
+
+
 def scan(files: Iterable[Path]) -> list[tuple[Series, list[Frame]]]:
     """Each series among `files` with its frames. A damaged file is a series without frames."""
-    stacks: dict[object, dict[Key, list[Frame]]] = defaultdict(dict)
-    damaged = []
+    keyed, damaged = [], []
     for file in files:
         try:
-            if (file.exists() and not file.is_file()) or format_of(file) != "dicom":
-                continue
-            header = read_header(file)
-            keyed = (
-                [(Key.of(frame), frame) for frame in frames_of(header)] if header.is_image else []
-            )
+            if (file.is_file() or not file.exists()) and format_of(file) == "dicom":
+                keyed += keyed_frames(read_header(file))
         except Exception:  # Reading this entry raises the error again, with its cause.
             damaged.append(file)
-            continue
-        for key, frame in keyed:
-            similar = stacks[key[:2]]
-            similar.setdefault(next(filter(key.matches, similar), key), []).append(frame)
+    return group(keyed, damaged)
+
+
+def group(
+    keyed: Iterable[tuple[Key, Frame]], damaged: Iterable[Path] = ()
+) -> list[tuple[Series, list[Frame]]]:
+    """Each stack among some frames, in order of series number and with an id of its own."""
+    stacks: dict[object, dict[Key, list[Frame]]] = defaultdict(dict)
+    for key, frame in keyed:
+        similar = stacks[key[:2]]
+        similar.setdefault(next(filter(key.matches, similar), key), []).append(frame)
     found = [
         (_describe(key, frames), frames)
         for similar in stacks.values()
@@ -124,47 +130,3 @@ def _description(header: Header) -> str:
     dates = (r"\d{6,}", r"\d{1,4}[-./]\d\d?[-./]\d{2,4}")
     text = re.sub("|".join([*map(re.escape, private), *dates]), "*", text, flags=re.IGNORECASE)
     return "".join(filter(str.isprintable, text)).strip()
-
-
-def by_position(frames: Sequence[Frame]) -> list[list[Frame]]:
-    """The frames at each position along the normal, in the order of their volumes."""
-    if (axes := frames[0].axes) is None:
-        ordered = sorted(frames, key=lambda frame: frame.number("InstanceNumber") or 0)
-        return [[frame] for frame in ordered]
-    depths = np.array([frame.position for frame in frames]) @ np.cross(*axes)
-    order = np.argsort(depths, kind="stable")
-    apart = _SAME_POSITION * min(frames[0].spacing, default=1)
-    starts = np.flatnonzero(np.diff(depths[order]) > apart) + 1
-    return [_in_order([frames[at] for at in group]) for group in np.split(order, starts)]
-
-
-def _in_order(frames: list[Frame]) -> list[Frame]:
-    """Frames of one position, sorted, with second copies of a file left out."""
-    if len(frames) == 1:
-        return frames
-    kept: dict[object, list[Frame]] = defaultdict(list)
-    for frame in frames:
-        twins = kept[frame.header.text("SOPInstanceUID", "InstanceNumber"), frame.index]
-        if not any(filecmp.cmp(frame.header.path, twin.header.path, False) for twin in twins):
-            twins.append(frame)
-    distinct = [frame for twins in kept.values() for frame in twins]
-    return sorted(distinct, key=lambda frame: [frame.number(name) or 0 for name in _ORDER])
-
-
-def usual_count(places: Sequence[Sequence[Frame]]) -> int:
-    """How many volumes there are: the number of frames that most positions have."""
-    counts = sorted(map(len, places))
-    return counts[len(counts) // 2]
-
-
-def take_volume(places: list[list[Frame]], volume: int) -> tuple[list[Frame], list[str]]:
-    """One frame a position, and notes."""
-    count = usual_count(places)
-    odd = [at + 1 for at, place in enumerate(places) if len(place) != count]
-    if odd and count > 1:
-        raise InputError(
-            f"is an incomplete 4-D series: slice {odd[0]} has {len(places[odd[0] - 1])} images "
-            f"where most have {count} volumes; add the missing files or remove the stray ones"
-        )
-    notes = [f"{len(odd)} slice(s) were scanned twice; the earlier image was taken."] if odd else []
-    return [place[volume] for place in places], notes

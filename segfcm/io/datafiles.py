@@ -1,4 +1,4 @@
-"""What NRRD and MetaImage share: a header of text lines, with voxels after it or beside it."""
+"""What NRRD and MetaImage share: voxels that lie in other files, or are written out as text."""
 
 import math
 import os
@@ -12,16 +12,6 @@ from numpy.typing import NDArray
 
 from segfcm.errors import InputError
 from segfcm.io.arrays import cut_off
-
-
-def numbers(text: str) -> list[float]:
-    """The numbers in a field, whatever separates them."""
-    return [float(word) for word in re.split(r"[\s,()]+", text) if word]
-
-
-def spell(values: NDArray[Any], separator: str = " ") -> str:
-    """Numbers as text that reads back exactly."""
-    return separator.join(map(repr, (np.ravel(values) + 0.0).tolist()))
 
 
 def data_files(header: Path, field: str, rest: bytes) -> list[Path]:
@@ -51,14 +41,3 @@ def joined(parts: list[NDArray[Any]], shape: Sequence[int]) -> NDArray[Any]:
     if sum(part.size for part in parts) != math.prod(shape):
         raise cut_off("its data files do not add up to the size in the header")
     return (parts[0] if len(parts) == 1 else np.concatenate(parts)).reshape(shape)
-
-
-def affine_from(steps: NDArray[Any], origin: Sequence[float]) -> NDArray[np.float64]:
-    """A 4 x 4 affine from one row of `steps` an axis, in a space of 2 to 4 dimensions."""
-    affine, steps = np.eye(4), steps[:3, :3]
-    affine[: steps.shape[1], : len(steps)] = steps.T
-    affine[: min(len(origin), 3), 3] = origin[:3]
-    if len(steps) == 2:
-        normal = np.cross(affine[:3, 0], affine[:3, 1])
-        affine[:3, 2] = normal / np.linalg.norm(normal)
-    return affine
