@@ -84,6 +84,8 @@ class Image:
     source: Source | None = None
     notes: tuple[str, ...] = ()
     """What the reader did or found that the user should know."""
+    opacity: NDArray[Any] | None = field(default=None, repr=False)
+    """The alpha samples as stored, in the shape of the grid; None if there are none."""
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -129,10 +129,11 @@ def assemble(samples: NDArray[Any], *, alpha: bool = False, **fields: Any) -> Im
 
     With `alpha` the last channel is opacity. `fields` are those of `Image`.
     """
-    if alpha:
-        samples, fields["valid"] = samples[..., :-1], samples[..., -1] != 0
     if samples.ndim == 4 and len(samples) == 1 and "source" in fields:
         samples = samples[0]
+    if alpha:
+        samples, fields["opacity"] = samples[..., :-1], samples[..., -1].copy()
+        fields["valid"] = fields["opacity"] != 0
     if (valid := fields.get("valid")) is not None:
         fields["valid"] = None if valid.all() else valid.reshape(samples.shape[:-1])
     channels = samples.shape[-1]

@@ -157,7 +157,7 @@ def _merge_layers(layers: NDArray[Any], header: Header) -> tuple[NDArray[Any], t
     merged, overlap = np.zeros((*layers.shape[:-1], 1), np.uint16), 0
     for number, (layer, value) in enumerate(places, 1):
         inside = layers[..., layer] == value
-        overlap += np.count_nonzero(merged[inside])
+        overlap += int(np.count_nonzero(merged[inside]))
         merged[inside] = value if distinct else number
     note = f"Segments overlap in {overlap:,} voxels, which went to the later segment."
     return merged, (note,) * bool(overlap)

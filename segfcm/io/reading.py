@@ -1,7 +1,7 @@
 """The way in: find the format or the library, call its reader, and explain every failure."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -142,16 +142,36 @@ def read_labels(path: PathLike) -> Image:
     --------
     >>> mask = align(read_labels("mask.nii.gz"), image, nearest=True) > 0  # doctest: +SKIP
     """
-    with refusing(path := Path(path)):
-        return _as_labels(lambda choice: _read(path, choice))
+    image = read_drawing(path)
+    with refusing(path):
+        return _as_labels(image)
 
 
-def _as_labels(load: Callable[[Choice], Image]) -> Image:
-    try:
-        image = _finish(load(Choice(labels=True)), None, None)
-    except SeveralImagesError as error:  # The options that choose apply to the scan alone.
-        cause = str(error).rpartition(";")[0]
-        raise InputError(f"{cause}; save the one that is meant on its own") from None
+def read_drawing(given: Any) -> Image:
+    """Read a mask or painted strokes, before their colours are turned into numbers.
+
+    Parameters
+    ----------
+    given : str, path-like or object
+        Any input of `read_labels`, or an image of another library as for `from_object`.
+
+    Returns
+    -------
+    Image
+        A palette image gives its indices. Other colours, and any opacity, stay as they are.
+    """
+    library, choice = library_of(given), Choice(labels=True)
+    with refusing(f"<{library} image>" if library else given):
+        try:
+            image = _convert(given, library, choice) if library else _read(Path(given), choice)
+        except SeveralImagesError as error:  # The options that choose apply to the scan alone.
+            cause = str(error).rpartition(";")[0]
+            raise InputError(f"{cause}; save the one that is meant on its own") from None
+        notes = tuple(note for note in image.notes if not note.endswith(GIVE_SPACING))
+        return replace(_finish(image, None, None), notes=notes)
+
+
+def _as_labels(image: Image) -> Image:
     labels = image.array
     if image.colour and (labels == labels[..., :1]).all():
         labels = labels[..., 0].copy()
@@ -163,10 +183,7 @@ def _as_labels(load: Callable[[Choice], Image]) -> Image:
     if image.valid is not None and not image.medical:
         # Black strokes on a transparent layer are a mask too.
         labels = labels * image.valid if labels[image.valid].any() else image.valid.view(np.uint8)
-    notes = tuple(
-        note for note in image.notes if note != _INVERTED and not note.endswith(GIVE_SPACING)
-    )
-    return replace(image, array=labels, channels=1, colour=False, valid=None, notes=notes)
+    return replace(image, array=labels, channels=1, colour=False, valid=None, opacity=None)
 
 
 def library_of(given: Any) -> str | None:
@@ -244,8 +261,9 @@ def labels_from_object(given: Any) -> Any:
     """
     if (library := library_of(given)) is None:
         return given
+    image = read_drawing(given)
     with refusing(f"<{library} image>"):
-        return _as_labels(lambda choice: _convert(given, library, choice))
+        return _as_labels(image)
 
 
 def sniff(path: PathLike) -> Format | None:

@@ -94,5 +94,11 @@ def read(
     series = listing[chosen].id if len(stacks) > 1 else None
     source = Source(path, tuple(files), "slices", series)
     return replace(
-        first, array=values, valid=valid, geometry=Geometry(), source=source, notes=tuple(notes)
+        first,
+        array=values,
+        valid=valid,
+        opacity=None,
+        geometry=Geometry(),
+        source=source,
+        notes=tuple(notes),
     )

@@ -75,8 +75,7 @@ class Header:
         """The name of the SOP class; empty if it is unknown."""
         meta = getattr(self.dataset, "file_meta", {})
         stated = self.get("SOPClassUID") or meta.get("MediaStorageSOPClassUID")
-        known = isinstance(stated, uid.UID) and stated.name != stated
-        return stated.name if known else ""
+        return stated.name if isinstance(stated, uid.UID) and stated.name != stated else ""
 
     @property
     def is_image(self) -> bool:
@@ -138,7 +137,7 @@ class Header:
 
     def text(self, *keywords: str, frame: int = 0) -> str:
         """The values of some attributes, joined by spaces."""
-        parts = []
+        parts: list[Any] = []
         for keyword in keywords:
             if (value := self.get(keyword, frame)) not in (None, ""):
                 parts += value if isinstance(value, MultiValue | list) else [value]

@@ -49,7 +49,9 @@ def _pixel_element(header: Header) -> Any:
 @lru_cache(maxsize=8)  # The slices of a series share these.
 def _pixel_options(*values: Any) -> dict[str, Any]:
     module = Dataset()
-    module.update({word: v for word, v in zip(_PIXEL_MODULE, values, strict=True) if v is not None})
+    for keyword, value in zip(_PIXEL_MODULE, values, strict=True):
+        if value is not None:
+            setattr(module, keyword, value)
     defaults = {"planar_configuration": 0, "samples_per_pixel": 1, "view_only": True}
     return defaults | {"bits_stored": module.BitsAllocated} | as_pixel_options(module)
 
@@ -63,7 +65,7 @@ def _open(header: Header, palette: bool) -> Decode:
     except NotImplementedError:
         raise InputError(f"is compressed as {syntax.name}; export it uncompressed") from None
     data, count = element.value, int(header.number("NumberOfFrames") or 1)
-    options = _pixel_options(*map(header.get, _PIXEL_MODULE)) | {"number_of_frames": count}
+    options = dict(_pixel_options(*map(header.get, _PIXEL_MODULE)), number_of_frames=count)
     options |= {"pixel_keyword": PIXEL_KEYWORDS[element.tag], "pixel_vr": element.VR}
     shape, bits = (options["rows"], options["columns"]), options["bits_allocated"]
     model = options["photometric_interpretation"]
