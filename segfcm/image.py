@@ -60,12 +60,17 @@ class Source:
     path: Path
     """For an object of another library, a stand-in such as "<nibabel image>"."""
     files: tuple[Path, ...]
-    """Empty for an object of another library."""
+    """Empty for an object of another library, and for a Zarr store."""
     format: Format
     series: str | None = None
     volume: int | None = None
     native: Any = field(default=None, repr=False)
     """What this format's writer needs, such as a NIfTI header. Only `segfcm.io` looks inside."""
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether the image was an object of another library."""
+        return not self.files and self.format != "zarr"
 
 
 @dataclass(frozen=True, eq=False)

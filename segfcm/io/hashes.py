@@ -43,7 +43,7 @@ def identity(source: Source | None) -> str | None:
 
     None for an image that came from no file.
     """
-    if source is None or not source.files:
+    if source is None or source.in_memory:
         return None
     place = f"{source.path.resolve()}\0{source.series}\0{source.volume}"
     return hashlib.sha256(os.fsencode(place)).hexdigest()
