@@ -82,16 +82,17 @@ class LocalMean:
     """A `blur` over the voxels inside `mask` only, so that the mask's edge does not fade."""
 
     def __init__(self, mask: Mask, sigma: float, spacing: Spacing | None = None) -> None:
-        self._sigma, self._spacing, self._gain = sigma, spacing, None
-        if not mask.all():
-            cover = blur(mask, sigma, spacing, zero_border=True)
-            self._gain = np.divide(1, cover, out=np.zeros_like(cover), where=mask)
+        self._blur = partial(blur, sigma=sigma, spacing=spacing, zero_border=True)
+        # The weight under a full box is a product: of one column's, and of one plane's.
+        parts = [mask[:, :1, :1], mask[:1]] if mask.ndim == 3 and mask.all() else [mask]
+        self._gains = [part / self._blur(part).clip(1e-30) for part in parts]
 
     def __call__(self, values: Floats) -> Floats:
         """`values` have the mask's shape and are 0 outside it, as is the result."""
-        if self._gain is None:
-            return blur(values, self._sigma, self._spacing)
-        return blur(values, self._sigma, self._spacing, zero_border=True) * self._gain
+        mean = self._blur(values)
+        for gain in self._gains:
+            mean = np.multiply(mean, gain, out=None if np.may_share_memory(mean, values) else mean)
+        return mean
 
 
 def wide_mean(values: Floats, where: Mask, sigma: float, spacing: Spacing) -> Floats:
