@@ -22,9 +22,14 @@ class Case:
     notes: tuple[str, ...] = ()
     refusal: str | None = None
     """Why it cannot be segmented, where that is known without reading it."""
+    sidecars: tuple[Path, ...] | None = None
+    """The JSON files of a BIDS scan, the nearest last; None for any other image."""
+    study: Path | None = None
+    """The BIDS study, if the result is to be written as its derivative."""
 
     @property
     def files(self) -> tuple[Path, ...]:
+        """The files that hold the image."""
         return self.slices or (self.path,)
 
     @property
@@ -36,4 +41,4 @@ class Case:
     @property
     def sources(self) -> list[str]:
         """Every path that its result depends on, as far as is known before reading."""
-        return [*map(str, self.files), *self.companions]
+        return [*map(str, self.files), *map(str, self.sidecars or ()), *self.companions]

@@ -11,7 +11,7 @@ from segfcm.batch.case import Case
 from segfcm.batch.ledger import STATE, Ledger
 from segfcm.batch.series import series_cases
 from segfcm.errors import InputError
-from segfcm.io.detect import format_of
+from segfcm.io.detect import format_of, unsupported
 from segfcm.io.folder import RECORD, load_record
 from segfcm.io.zarr import MARKERS
 
@@ -27,21 +27,39 @@ def root_of(inputs: Sequence[Path]) -> Path:
 
 
 def find_cases(
-    inputs: Sequence[Path], root: Path, ledger: Ledger, series: str | None
-) -> list[Case]:
-    """Every image among `inputs`, which are absolute, in order of name."""
-    cases, dicom = {}, defaultdict(list)
-    prefix, passed_over = len(str(root / "x")) - 1, frozenset([ledger.output.resolve()])
-    found = dict(entry for given in inputs for entry in _walk(given, passed_over))
+    inputs: Sequence[Path],
+    root: Path,
+    ledger: Ledger,
+    series: str | None,
+    unsearched: Sequence[Path] = (),
+) -> tuple[list[Case], dict[str, str]]:
+    """Every image among `inputs`, in order of name; and why each other image is no case.
+
+    The paths are absolute. The output folder and those in `unsearched` are not entered.
+    """
+    cases, dicom, passed_over = {}, defaultdict(list), {}
+    skipped = frozenset(folder.resolve() for folder in (ledger.output, *unsearched))
+    found = dict(entry for given in inputs for entry in _walk(given, skipped))
+    prefix = len(str(root / "x")) - 1
+
+    def name_of(path: Path) -> str:
+        # Cutting the text is far quicker than `relative_to`, which matters with many cases.
+        return str(path)[prefix:].replace(os.sep, "/") or root.name
+
     for path, refusal in found.items():
-        kind = "refused" if refusal else _format(path)
+        kind = None if refusal else _format(path)
         if kind == "dicom":
             dicom[path.parent].append(path)
-        elif kind:
-            name = str(path)[prefix:].replace(os.sep, "/") or root.name
-            cases[name] = Case(name, path, refusal=refusal)
+        elif kind or refusal:
+            cases[name_of(path)] = Case(name_of(path), path, refusal=refusal)
+        elif cause := unsupported(path):
+            passed_over[name_of(path)] = cause
     cases |= {case.name: case for case in series_cases(dicom, root, ledger, series, cases)}
-    return [cases[name] for name in sorted(cases)]
+    if series is None:
+        slices = {file for case in cases.values() for file in case.slices}
+        rest = (file for files in dicom.values() for file in files if file not in slices)
+        passed_over |= dict.fromkeys(map(name_of, rest), "is a DICOM file that holds no scan")
+    return [cases[name] for name in sorted(cases)], passed_over
 
 
 def selected(case: Case, root: Path, include: Sequence[str], exclude: Sequence[str]) -> bool:
@@ -67,12 +85,12 @@ def _format(path: Path) -> str | None:
         return io.sniff(path)
 
 
-def _walk(path: Path, passed_over: frozenset[Path]) -> Iterator[tuple[Path, str | None]]:
+def _walk(path: Path, skipped: frozenset[Path]) -> Iterator[tuple[Path, str | None]]:
     """Each file at or under `path` that is no output, and each folder refused, with the cause."""
     if not path.is_dir():
         yield from [(path, None)] * path.is_file()
         return
-    if (real := path.resolve()) in passed_over:
+    if (real := path.resolve()) in skipped:
         return
     try:
         entries = {entry.name: entry for entry in os.scandir(path)}
@@ -89,6 +107,6 @@ def _walk(path: Path, passed_over: frozenset[Path]) -> Iterator[tuple[Path, str 
         if os.path.isdir(entry):  # noqa: PTH112
             if not os.path.lexists(path / name / STATE):
                 # A link may lead back to a folder above.
-                yield from _walk(path / name, passed_over | {real})
+                yield from _walk(path / name, skipped | {real})
         elif os.path.isfile(entry) or not os.path.exists(entry):  # noqa: PTH110, PTH113
             yield path / name, None

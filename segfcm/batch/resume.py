@@ -36,7 +36,7 @@ class Resume:
         self._ledger.put("model", {"key": key_of(*map(self._key, fit_cases)), "stamps": seen})
 
     def _key(self, case: Case) -> str:
-        return key_of(self._request, case.files, case.stack, case.paired, case.notes)
+        return key_of(self._request, case.files, case.stack, case.paired, case.notes, case.sidecars)
 
     def _valid(self, name: str, key: str) -> Any:
         entry = self._ledger.get(name)

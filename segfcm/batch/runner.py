@@ -8,18 +8,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from segfcm.batch.bids.description import describe
 from segfcm.batch.case import Case
 from segfcm.batch.cluster import dask_executor
 from segfcm.batch.cohort import fit_model
-from segfcm.batch.discovery import find_cases, root_of, selected
+from segfcm.batch.discovery import root_of
 from segfcm.batch.ledger import Ledger, stamps
-from segfcm.batch.pairing import check_paired, paired
+from segfcm.batch.pairing import check_paired
 from segfcm.batch.resume import Resume
+from segfcm.batch.selection import report_passed_over, select_cases
 from segfcm.batch.summary import Row, blank_row, write_summary
 from segfcm.batch.workers import LocalExecutor, OutOfMemoryError, by_name, completed
 from segfcm.config import Request, request
 from segfcm.errors import InputError, SettingsError
-from segfcm.io.folder import recover
+from segfcm.io.folder import explaining, recover
 from segfcm.parallel import available_cores
 from segfcm.progress import counted, notice, stage
 
@@ -68,6 +70,8 @@ class Batch:
     asked: Request
     fit_cases: list[Case]
     """The cases that one model for all is fitted on; empty if there is to be none."""
+    passed_over: dict[str, str]
+    """Why an image or a folder is no case, by its name."""
 
     @classmethod
     def of(
@@ -91,24 +95,20 @@ class Batch:
         root, ledger = root_of(paths), Ledger(_absolute(output))
         if ledger.output.resolve() == root.resolve():
             raise InputError(f"{output} holds the inputs; choose another output folder with -o")
-        series = None if settings.series is None else str(settings.series)
-        found = find_cases(paths, root, ledger, series)
-        found = paired(found, root, asked.chosen, None if truth is None else os.fspath(truth))
-        patterns = _several(include), _several(exclude)
-        if not (cases := [case for case in found if selected(case, root, *patterns)]):
-            cause = "no case matches --include and --exclude" if found else "holds no image"
-            raise InputError(f"{root}: {cause}; check the path, the patterns and --series")
+        patterns = _several(include), _several(exclude), None if truth is None else os.fspath(truth)
+        cases, found, passed_over = select_cases(paths, root, ledger, asked, *patterns)
+        if settings.format == "bids":  # The cases now say where and how they are written.
+            asked = asked.choosing(format="auto")
         fit_cases = [case for case in cases if cohort and not case.refusal]
         if fit_on is not None:
-            name, path = Path(fit_on).as_posix(), _absolute(fit_on)
-            fit_cases = [case for case in found if case.name == name or case.path == path]
+            fit_cases = _named(cases, fit_on) or _named(found, fit_on)
             if len(fit_cases) != 1:
                 raise SettingsError(f"{fit_on} is not one case; --dry-run lists their names")
         check_paired(cases + fit_cases * (not cohort))
         if fit_on is not None or cohort:
             model = {"model": str(ledger.output / MODEL)}
             cases = [replace(case, paired=case.paired | model) for case in cases]
-        return cls(cases, root, ledger, asked, fit_cases)
+        return cls(cases, root, ledger, asked, fit_cases, passed_over)
 
     def plan(self) -> list[Row]:
         """The rows as far as they are known without any work."""
@@ -127,9 +127,14 @@ class Batch:
         if workers is not None and (workers < 1 or scheduler is not None):
             raise SettingsError("--workers must be 1 or more, and cannot go with --scheduler")
         ledger, settings = self.ledger, self.asked.settings()
+        report_passed_over(self.passed_over)
         with ledger.opened():
             for name in [SUMMARY, *[INDEX] * settings.report, *[MODEL] * bool(self.fit_cases)]:
                 ledger.check_own(name, settings.overwrite)
+            if study := next((case.study for case in self.cases if case.study), None):
+                describe(ledger, study)
+            if not settings.report:
+                self._remove_index()
             rows = {row["case"]: row for row in self.plan()}
             todo = [case for case in self.cases if rows[case.name]["status"] == "planned"]
             try:
@@ -142,6 +147,15 @@ class Batch:
             if settings.report:
                 self._write_index(rows.values(), settings.overwrite)
         return list(rows.values())
+
+    def _remove_index(self) -> None:
+        """An earlier index would show results and reports that are about to be replaced."""
+        try:
+            self.ledger.check_own(INDEX, overwrite=False)
+        except InputError:  # One that was edited, or is not from a batch, stays.
+            return
+        with explaining(self.ledger.output):
+            (self.ledger.output / INDEX).unlink(missing_ok=True)
 
     def _work(self, todo: list[Case], workers: int | None, scheduler: Any) -> dict[str, Row]:
         resume, threads = Resume(self.ledger, self.asked), self.asked.chosen.get("threads")
@@ -201,6 +215,12 @@ class Batch:
         cases = [view.IndexCase(r["case"], output / r["case"], r["error"] or None) for r in rows]
         with self.ledger.writing(INDEX, overwrite):
             view.write_index(output, cases)
+
+
+def _named(cases: Iterable[Case], name: PathLike) -> list[Case]:
+    """The cases with this name or path."""
+    posix, path = Path(name).as_posix(), _absolute(name)
+    return [case for case in cases if case.name == posix or case.path == path]
 
 
 def _several(given: Any) -> list[str]:

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from segfcm import io
 from segfcm.api.job import Job, identity_of, plan
 from segfcm.api.segment import run
+from segfcm.batch.bids.derivatives import save_derivatives
+from segfcm.batch.bids.names import Name, read_json
 from segfcm.batch.case import Case
 from segfcm.batch.ledger import stamp, stamps
 from segfcm.batch.summary import Row, row_of, score_cells
@@ -23,12 +25,19 @@ def job_for(case: Case, asked: Request) -> Job:
     """Read a case and what is paired with it."""
     paired = {key: value for key, value in case.paired.items() if key != "truth"}
     asked = asked.choosing(**paired)
-    if not case.slices:
+    if not case.slices and case.sidecars is None:
         return plan(case.path, asked)
     early = asked.settings()
-    stacks = [each for each in io.list_series(case.slices) if case.slices[0] in each.files]
     with limit_threads(early.threads):
-        image = io.read_series(stacks[case.stack], volume=early.volume, spacing=early.spacing)
+        if case.sidecars is not None:
+            fields = {
+                key: value for file in case.sidecars for key, value in read_json(file).items()
+            }
+            image = io.read(case.path, volume=early.volume, spacing=early.spacing)
+            image = io.with_sidecar(image, fields, suffix=Name.of(case.path).suffix)
+        else:
+            stacks = [each for each in io.list_series(case.slices) if case.slices[0] in each.files]
+            image = io.read_series(stacks[case.stack], volume=early.volume, spacing=early.spacing)
     return plan(image, asked)
 
 
@@ -59,12 +68,15 @@ def segment_case(case: Case, asked: Request, output: Path) -> tuple[Row, dict[st
             result = run(job)
             if changed := [path for path, before in seen.items() if stamp(path) != before]:
                 raise InputError(f"{changed[0]}: changed while it was in use; run the batch again")
-            result.save(folder)
+            if case.study:
+                save_derivatives(result, case, folder)
+            else:
+                result.save(folder)
         record, edited = kept or (json.loads((folder / RECORD).read_bytes()), [])
         notes = [f"{name} was edited, and is kept; --overwrite replaces it" for name in edited]
         row = row_of(case.name, record, [*case.notes, *notes])
         if truth:
-            labels = _saved_labels(folder, record) if kept else result.labels
+            labels = _saved_labels(case, folder, record) if kept else result.labels
             row |= score_cells(labels.reshape(expected.shape), expected, job.image.spacing)
     row["seconds"] = None if kept else round(time.perf_counter() - started, 3)
     written = stamps(folder / name for name in (RECORD, *record["outputs"]))
@@ -98,6 +110,7 @@ def _kept(job: Job, folder: Path, sha256: str) -> _Kept | None:
     return None if edited and job.settings.overwrite else _Kept(record, edited)
 
 
-def _saved_labels(folder: Path, record: dict[str, Any]) -> Any:
-    name = next(name for name in record["outputs"] if name.startswith("labels."))
+def _saved_labels(case: Case, folder: Path, record: dict[str, Any]) -> Any:
+    start = f"{Name.of(case.path).prefix}_dseg.nii" if case.study else "labels."
+    name = next(name for name in record["outputs"] if name.startswith(start))
     return io.read_labels(folder / name).array

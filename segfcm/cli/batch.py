@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _DESCRIPTION = """Segment every image and DICOM series under a folder, and write summary.csv.
 Run it again to resume: a case is redone only if its input, the settings or the version changed.
+A BIDS study gives one case a session, and --format bids writes its derivative data set.
 
 --truth, --mask, --channel, --priors and --seeds take a pattern. For DIR/a/s1_T1.nii.gz:
   {name} s1_T1.nii.gz   {stem} s1_T1   {prefix} s1   {parent} a   {subdir} a   {dir} DIR/a
@@ -62,8 +63,12 @@ def _show_plan(batch: "Batch") -> int:
     states = [words[row["status"]] for row in batch.plan()]
     for case, state in zip(batch.cases, states, strict=True):
         say(f"{state:8} {case.name}" + f" ({len(case.slices)} files)" * (len(case.slices) > 1))
+        if case.study:
+            say(f"{'':8}   scan: {case.path}")
         for role, names in case.paired.items():
             say(f"{'':8}   {role}: {names if isinstance(names, str) else ', '.join(names)}")
+    for name, cause in batch.passed_over.items():
+        say(f"{'no case':8} {name} {cause}")
     say(", ".join(f"{count:,} {state}" for state, count in Counter(states).items()))
     return 0
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
+from segfcm.anatomy.names import STRUCTURE_NAMES
 from segfcm.config import Settings
 from segfcm.palette import structure_palette
 from segfcm.view.marks import marks_of
@@ -131,7 +132,7 @@ def _structures(result: Viewable) -> list[dict[str, Any]]:
     return [
         {
             "number": found,
-            "name": f"structure {found}",
+            "name": STRUCTURE_NAMES.get(found, f"structure {found}"),
             "colour": colours[found].tolist(),
             "size": amount(counts[found], result.clusters),
         }

@@ -120,15 +120,15 @@ def _numbers(
 
     Whole numbers are exact, others keep three digits of the window, and code 0 is no value.
     """
-    values = values.T.astype(float)
+    whole, values = values.dtype.kind != "f", values.T.astype(float)
     known = np.isfinite(values) if valid is None else np.isfinite(values) & valid
-    values[~known] = slicer.window[0]
+    values[~known] = round(slicer.window[0])
     exponent = math.floor(math.log10((slicer.window[1] - slicer.window[0]) / 200))
-    if (values == values.round()).all():
+    if whole or (values == np.rint(values)).all():
         exponent = 0
     # A far outlier coarsens the steps, so that the codes fit into 32 bits.
     exponent = max(exponent, math.ceil(math.log10(np.ptp(values) / 4e9 or 1e-300)))
-    codes = (values / 10.0**exponent).round()
+    codes = np.rint(values / 10.0**exponent)
     first = codes.min()
     codes = ((codes - first + 1) * known).astype(np.uint32)
     return {"exponent": exponent, "first": float(first), "codes": [*map(_packed, codes)]}

@@ -95,6 +95,26 @@ def test_each_series_is_a_case(tmp_path, out):
     assert len(read(out / "split/labels.nii.gz").array) == 4
 
 
+def test_no_image_is_left_out_in_silence(folder, out, capsys):
+    series(folder / "scan", 1)
+    data = pydicom.dcmread(folder / "scan/s1i0.dcm")
+    data.Modality, data.SeriesInstanceUID = "SEG", "1.2.3.9"
+    data.save_as(folder / "drawn.dcm")
+    (folder / "phone.heic").write_bytes(b"\0\0\0\x18ftypheic" + bytes(99))
+    assert main(["batch", str(folder), "-o", str(out), "--clusters", "3", "--exclude", "scan"]) == 0
+    said = "".join(capsys.readouterr())
+    assert "Passed over drawn.dcm. It is" in said and "phone.heic. It is a HEIF picture" in said
+
+
+def test_a_run_without_reports_removes_its_index_but_no_other(folder, out):
+    batch.run(folder, out, clusters=3, report=True)
+    batch.run(folder, out, clusters=2)
+    assert not (out / "index.html").exists()
+    (out / "index.html").write_text("mine")
+    batch.run(folder, out, clusters=2, overwrite=True)
+    assert (out / "index.html").read_text() == "mine"
+
+
 def test_a_damaged_slice_fails_and_its_series_says_so(tmp_path, out):
     series(top := tmp_path / "in/scan", 1)
     (top / "s1i2.dcm").write_bytes((top / "s1i2.dcm").read_bytes()[:300])

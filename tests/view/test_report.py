@@ -237,7 +237,7 @@ def test_structures_lesions_and_objects_are_drawn_and_read(page, show, result_of
     assert painted(page, 3, LESION_COLOUR).sum() / drawn == pytest.approx(0.5, abs=0.01)
     assert 0 < painted(page, 3, (255, 255, 255)).sum() / drawn < 0.01
     page.mouse.move(*spot(page, 1, 0.7))
-    assert readout(page)["label"] == "cluster 2, structure 53, object 70000"
+    assert readout(page)["label"] == "cluster 2, Right-Hippocampus, object 70000"
     assert readout(page)["lesions"] == "0.50"
     for mark in ("lesions", "objects"):
         page.uncheck(f"#show-{mark}")

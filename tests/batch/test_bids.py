@@ -1,0 +1,165 @@
+"""A BIDS study in, and a derivative data set out."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pytest
+
+import segfcm
+from segfcm import InputError, batch
+from segfcm.batch.runner import Batch
+from segfcm.cli import main
+from segfcm.config import request
+
+pytestmark = pytest.mark.usefixtures("tasks")
+
+PHANTOM = Path(__file__).parents[2] / "sample_data/phantom.nii.gz"
+QUICK = {"preset": "scan", "clusters": 3, "denoise": "none"}
+FILES = """
+sub-01/ses-a/anat/sub-01_ses-a_T1w sub-01/ses-a/anat/sub-01_ses-a_T2w
+sub-01/ses-a/anat/sub-01_ses-a_FLAIR sub-01/ses-a/func/sub-01_ses-a_task-rest_bold
+sub-01/ses-b/anat/sub-01_ses-b_ce-gad_T1w sub-01/ses-b/anat/sub-01_ses-b_run-10_T1w
+sub-01/ses-b/anat/sub-01_ses-b_run-2_T1w sub-01/ses-b/anat/sub-01_ses-b_run-1_FLAIR
+sub-01/ses-b/anat/sub-01_ses-b_run-2_FLAIR sub-02/anat/sub-02_part-phase_T1w
+sub-02/anat/sub-02_FLAIR sub-02/dwi/sub-02_dwi sub-03/anat/sub-03_T2w
+derivatives/other/sub-01/ses-a/anat/sub-01_ses-a_desc-preproc_T1w
+"""
+
+
+def study_of(folder, scans):
+    """A study with a copy of each file, by its BIDS path without the extension."""
+    for name, file in scans.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, folder / f"{name}.nii.gz")
+    (folder / "dataset_description.json").write_text('{"Name": "a", "BIDSVersion": "1.10.0"}')
+    return folder
+
+
+@pytest.fixture
+def study(tmp_path):
+    return study_of(tmp_path / "study", dict.fromkeys(FILES.split(), PHANTOM))
+
+
+def found(inputs, out, include=(), exclude=(), **settings):
+    return Batch.of(inputs, out, request(settings), include, exclude)
+
+
+def scans(*arguments, **options):
+    return [short(case.path) for case in found(*arguments, **options).cases]
+
+
+def short(path):
+    return Path(path).name.removeprefix("sub-").removesuffix(".nii.gz")
+
+
+def test_each_session_gives_one_scan_and_the_rest_is_named(study, out, capsys):
+    assert scans(study, out) == ["01_ses-a_T1w", "01_ses-b_run-2_T1w", "02_FLAIR", "03_T2w"]
+    assert "3 T1w scans" in found(study, out).cases[1].notes[0]
+    assert main(["batch", str(study), "-o", str(out), "--dry-run"]) == 0
+    said = capsys.readouterr().out
+    assert all(name in said for name in FILES.split()[:-1]) and "derivatives/" in said
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"include": "sub-01"}, ["01_ses-a_T1w", "01_ses-b_run-2_T1w"]),
+        ({"include": "ses-b", "exclude": "*run-2*"}, ["01_ses-b_run-10_T1w"]),
+        ({"include": "*_T2w.nii.gz"}, ["01_ses-a_T2w", "03_T2w"]),
+        ({"include": ["derivatives", "sub-03"]}, ["01_ses-a_desc-preproc_T1w", "03_T2w"]),
+        ({"preset": "brain-mr", "contrast": "t2"}, ["01_ses-a_T2w", "03_T2w"]),
+    ],
+)
+def test_patterns_choose_sessions_or_override_the_choice(study, out, options, expected):
+    assert scans(study, out, **options) == expected
+
+
+def test_a_subjects_folder_and_named_files_are_taken_too(study, out):
+    assert scans(study / "sub-02", out) == ["02_FLAIR"]
+    files = sorted(study.glob("sub-01/ses-a/anat/*w.nii.gz"))
+    assert scans(files, out) == ["01_ses-a_T1w", "01_ses-a_T2w"]
+
+
+def test_sidecars_are_inherited_and_a_damaged_one_fails_its_case(study, out):
+    near = study / "sub-01/ses-b/anat/sub-01_ses-b_run-2_T1w.json"
+    for file in (study / "T1w.json", study / "T2w.json", study / "run-3_T1w.json", near):
+        file.write_text("{}")
+    assert found(study, out, "ses-b").cases[0].sidecars == (study / "T1w.json", near)
+    assert batch.run(study, out, include="ses-b", **QUICK)[0]["status"] == "ok"
+    near.write_text("{")
+    assert (
+        "run-2_T1w.json: cannot be read"
+        in batch.run(study, out, include="ses-b", **QUICK)[0]["error"]
+    )
+
+
+def test_the_derivatives_are_the_result_and_resume(study, tasks):
+    out = study / "derivatives/segfcm"
+    options = {
+        "format": "bids",
+        "include": "sub-0[23]",
+        "truth": PHANTOM.with_name("phantom_truth.nii.gz"),
+        **QUICK,
+    }
+    rows = batch.run(study, out, **options)
+    assert [(row["case"], row["subject"]) for row in rows] == [
+        ("sub-02/anat", "sub-02"),
+        ("sub-03/anat", "sub-03"),
+    ]
+    result = segfcm.segment(PHANTOM, **QUICK)
+    for ending, array in (
+        ("dseg", result.labels),
+        ("label-cluster2_probseg", result.memberships[1]),
+        ("desc-segmented_mask", result.labels > 0),
+    ):
+        written = nib.load(out / f"sub-03/anat/sub-03_{ending}.nii.gz")
+        assert np.array_equal(written.get_fdata().T, array)
+        assert np.allclose(written.affine, result.image.affine)
+
+    description = out / "dataset_description.json"
+    description.write_text(json.dumps(json.loads(description.read_text()) | {"Authors": ["A"]}))
+    tasks.clear()
+    assert batch.run(study, out, **options) == rows and not tasks
+    assert json.loads(description.read_text())["Authors"] == ["A"]
+    shutil.rmtree(out / ".segfcm-batch")  # Each case is then compared with its result.json.
+    again = batch.run(study, out, overwrite=True, **options)
+    assert again == [row | {"seconds": None} for row in rows]
+
+
+def test_what_bids_cannot_hold_is_refused_before_any_work(study, out, folder):
+    with pytest.raises(InputError, match="one result a session"):
+        found(study, out, "*ses-b*T1w*", format="bids")
+    with pytest.raises(InputError, match="no anatomical scan of this study"):
+        found(study, out, "func", format="bids")
+    with pytest.raises(InputError, match="needs a BIDS study"):
+        found(folder, out, format="bids")
+    (other := study / "derivatives/other/dataset_description.json").write_text("{}")
+    with pytest.raises(InputError, match="another BIDS data set"):
+        found(study, other.parent, format="bids")
+
+
+def validator_issues(folder):
+    """What the official validator finds, less its advice to add fields that only a user knows."""
+    pytest.importorskip("bids_validator_deno")
+    program = shutil.which("bids-validator-deno", path=Path(sys.executable).parent)
+    quiet = os.environ | {"DENO_NO_UPDATE_CHECK": "1"}
+    done = subprocess.run([program, folder, "--json"], capture_output=True, env=quiet)
+    issues = json.loads(done.stdout)["issues"]["issues"]
+    return [
+        issue
+        for issue in issues
+        if issue.get("location") != "/dataset_description.json" or issue["severity"] == "error"
+    ]
+
+
+def test_further_files_do_not_upset_the_validator(study, out):
+    batch.run(study, out, format="bids", maps="uncertainty", report=True, cohort=True, **QUICK)
+    assert (out / "sub-03/anat/extra-uncertainty.nii.gz").exists()
+    assert "./sub-03/anat/report.html" in (out / "index.html").read_text("utf-8")
+    assert validator_issues(out) == []
