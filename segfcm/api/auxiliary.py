@@ -61,9 +61,12 @@ class AuxiliaryLoader:
         given = self.arrays.get(name)
         if given is None:
             given = io.read_labels(name) if labels else io.read(name)
+        elif io.library_of(given):
+            given = io.labels_from_object(given) if labels else io.from_object(given)
         if isinstance(given, Image):
             self.files += given.source.files if given.source else ()
-            array = io.align(given, self.onto, nearest=labels)
+            self.notes += [f"the {role}: {note}" for note in given.notes]
+            array = io.align(given, self.onto, nearest=labels, note=self.notes.append)
             return list(np.moveaxis(array, -1, 0)) if given.channels > 1 else [array]
         array = np.asarray(given)
         if array.shape != self.onto.shape or array.dtype.kind not in "buif":

@@ -8,16 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from segfcm import io
 from segfcm.api.auxiliary import AuxiliaryLoader
 from segfcm.api.models import with_model
 from segfcm.config import Request, Settings
 from segfcm.config.idle import idle_settings
-from segfcm.errors import InputError, SettingsError
+from segfcm.errors import SettingsError
 from segfcm.image import Image
-from segfcm.io.arrays import with_spacing
 from segfcm.model import Model
 from segfcm.parallel import limit_threads, map_threads
 from segfcm.pipeline.auxiliary import AuxiliaryInputs
@@ -37,6 +34,8 @@ class Job:
     """The model to apply, if there is to be no fit."""
     preset_reason: str | None = None
     """Why the preset was chosen, if the user named none."""
+    shared_folder: Path | None = None
+    """A batch's output. Of a file outside it, result.json holds only the name."""
 
     @property
     def path(self) -> Path | None:
@@ -46,12 +45,11 @@ class Job:
     def input_record(self) -> dict[str, Any]:
         """What tells this input from any other. It holds no path, since folders name patients."""
         if (source := self.image.source) is None:
-            content = hashlib.sha256(np.ascontiguousarray(self.image.array).data).hexdigest()
-            return {"identity": None, "sha256": content}
+            return {"identity": None, "sha256": io.content_hash(self.image)}
         return {
             "format": source.format,
             "identity": io.identity(source),
-            "sha256": io.fingerprint(source.files),
+            "sha256": io.content_hash(self.image),
             "series": None if source.format == "dicom" else source.series,
             "volume": source.volume,
         }
@@ -82,6 +80,9 @@ def plan(
         image = _as_image(given, early, channel_axis)
         preset, reason = (asked.preset, None) if asked.preset else choose_preset(image)
         settings = asked.settings(preset)
+        if settings.series is not None and image.source and image.source.format == "dicom":
+            # A UID or a description may identify the patient, so the series' id is recorded.
+            settings = settings.model_copy(update={"series": image.source.series})
         if settings.format == "dicom-seg":
             io.check_seg(image)
         loader = AuxiliaryLoader(image, arrays)
@@ -97,11 +98,5 @@ def plan(
 def _as_image(given: Any, settings: Settings, channel_axis: Any) -> Image:
     if isinstance(given, str | os.PathLike):
         stage("Reading")
-        choice = {"series": settings.series, "volume": settings.volume}
-        return io.read(given, spacing=settings.spacing, **choice)  # type: ignore[arg-type]
-    if not isinstance(given, Image):
-        return io.from_array(given, spacing=settings.spacing, channel_axis=channel_axis)
-    try:
-        return with_spacing(given, settings.spacing)
-    except InputError as error:
-        raise InputError(f"the image {error}") from error
+        return io.read(given, **settings.reading)
+    return io.from_object(given, channel_axis=channel_axis, **settings.reading)

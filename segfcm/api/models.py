@@ -27,7 +27,7 @@ _KIND = "segfcm model"
 _OF_ONE_RUN = {
     *PATH_KEYS,
     *OutputSettings.model_fields,
-    *("series", "volume", "spacing", "regions", "min_region"),
+    *("series", "volume", "spacing", "fill_gaps", "regions", "min_region"),
 }
 # With any of these changed, the centres would lie in another space.
 _BINDING = {

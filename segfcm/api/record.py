@@ -32,6 +32,8 @@ def write_record(
 
     def from_folder(name: str) -> str:
         path = Path(name).resolve()
+        if job.shared_folder and not path.is_relative_to(job.shared_folder.resolve()):
+            return path.name
         if path.drive != folder.resolve().drive:
             return name
         return Path(os.path.relpath(path, folder.resolve())).as_posix()

@@ -14,6 +14,7 @@ from segfcm.api.job import Job, identity_of
 from segfcm.api.models import save_model
 from segfcm.api.record import write_record
 from segfcm.config import Settings
+from segfcm.errors import InputError
 from segfcm.image import Image
 from segfcm.io.folder import staged
 from segfcm.parallel import limit_threads
@@ -95,7 +96,8 @@ class Result(Partition):
         overwrite = job.settings.overwrite if overwrite is None else overwrite
         identity = identity_of(job.input_record)
         with limit_threads(job.settings.threads), staged(folder, identity, overwrite) as scratch:
-            io.write_map(scratch, "labels", self.labels, job.image, kind="labels")
+            tissues = [each.tissue for each in self.clusters]
+            io.write_map(scratch, "labels", self.labels, job.image, kind="labels", tissues=tissues)
             io.write_map(scratch, "memberships", self.memberships, job.image, kind="memberships")
             write_further_files(self, scratch)
             write_record(scratch, folder, job, self, self.clusters)
@@ -114,6 +116,47 @@ class Result(Partition):
         Path
         """
         return save_model(path, self.model, overwrite=self.settings.overwrite)
+
+    def to_nibabel(self, name: str = "labels") -> Any:
+        """Convert a map to a nibabel image on the input's grid.
+
+        Parameters
+        ----------
+        name : str
+            "labels", "memberships", or a key of `maps`.
+
+        Returns
+        -------
+        nibabel.Nifti1Image
+            Shape (x, y, z), and a fourth axis for the memberships.
+        """
+        array, kind = self._map(name)
+        return io.to_nibabel(array, self.image, kind=kind)
+
+    def to_simpleitk(self, name: str = "labels") -> Any:
+        """Convert a map to a SimpleITK image on the input's grid.
+
+        Parameters
+        ----------
+        name : str
+            "labels", "memberships", or a key of `maps`.
+
+        Returns
+        -------
+        SimpleITK.Image
+            The memberships are a vector image.
+        """
+        array, kind = self._map(name)
+        return io.to_simpleitk(array, self.image, kind=kind)
+
+    def _map(self, name: str) -> tuple[NDArray[Any], Any]:
+        """A map and its kind."""
+        if name in ("labels", "memberships"):
+            return getattr(self, name), name
+        if name not in self.maps:
+            known = ", ".join(["labels", "memberships", *self.maps])
+            raise InputError(f"this result has no map {name!r}, only {known}")
+        return self.maps[name], OUTPUTS[name].kind if name in OUTPUTS else "scalar"
 
     def plot(self, kind: str = "overlay", **options: Any) -> Any:
         """Draw the result with matplotlib.
@@ -140,8 +183,8 @@ class Result(Partition):
 def write_further_files(result: Result, folder: Path) -> None:
     """Write all but the labels, the memberships and result.json."""
     image = result.image
-    for name, array in result.maps.items():
-        kind: Any = OUTPUTS[name].kind if name in OUTPUTS else "scalar"
+    for name in result.maps:
+        array, kind = result._map(name)
         io.write_map(folder, name, array, image, kind=kind)
     for name, table in result.tables.items():
         from segfcm.objects import table_csv

@@ -22,9 +22,10 @@ def segment(image: Any, *, channel_axis: Any = io.UNSET, **settings: Unpack[Keyw
 
     Parameters
     ----------
-    image : path, Image or array_like
-        A file, a folder with one series, or an array of shape ([z,] y, x) with voxels of size
-        `spacing`. A CuPy array is segmented on the GPU; the results are NumPy's.
+    image : path, image or array_like
+        A file, a folder with one series, an `Image`, a SimpleITK, nibabel, pydicom, Pillow or
+        xarray object, or an array of shape ([z,] y, x) with voxels of size `spacing`.
+        A CuPy array is segmented on the GPU; the results are NumPy's.
     channel_axis : int or None, optional
         The axis of an array's channels. A 3-D array whose last axis is 3 or 4 long needs it: -1
         for colour, None for a volume.

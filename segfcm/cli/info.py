@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def run(words: list[str]) -> int:
     parser = Parser("info", "Show the series, shape, spacing, range and preset of an input.")
     parser.add_argument("input", type=Path, metavar="INPUT")
-    parser.add_settings(only=("series", "volume", "spacing"))
+    parser.add_settings(only=("series", "volume", "spacing", "fill_gaps"))
     flags = parser.parse_args(words)
     settings = requested(flags).settings()
 
@@ -30,9 +30,9 @@ def run(words: list[str]) -> int:
         table(rows, left=3)
         say("Choose one with --series.")
         return 0
-    read = partial(io.read, flags.input, series=settings.series, spacing=settings.spacing)
+    read = partial(io.read, flags.input, **settings.reading)
     try:
-        image = read(volume=settings.volume)
+        image = read()
     except InputError as several:
         if settings.volume is not None:
             raise

@@ -27,7 +27,7 @@ def run(words: list[str]) -> int:
         nargs="+",
         type=Path,
         metavar="INPUT",
-        help="A file, or a folder with one DICOM series. Several inputs are a batch.",
+        help="A file, or a folder of one series or of numbered slices. Several inputs are a batch.",
     )
     parser.add_argument(
         "-o", "--output", type=Path, metavar="DIR", help="By default, <stem>_segfcm."

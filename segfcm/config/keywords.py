@@ -42,12 +42,14 @@ class Keywords(TypedDict, total=False):
     """The weight of a block, as in lab=1,position=0.3. The default is 1."""
     features: Sequence[Literal['intensity', 'rgb', 'hsv', 'lab', 'position', 'glcm', 'wavelet', 'filter-bank', 'deep']] | str | None
     """Feature blocks, separated by commas."""
+    fill_gaps: bool | None
+    """Interpolate the missing slices of a series."""
     fix_centers: bool | None
     """Keep the given centres where they are."""
     flat_centers: bool | None
     """Take centres from flat voxels, so that mixed ones count little."""
-    format: Literal['auto', 'dicom-seg'] | None
-    """dicom-seg adds a DICOM segmentation to the outputs."""
+    format: Literal['auto', 'dicom-seg', 'bids'] | None
+    """dicom-seg adds a DICOM segmentation; bids writes a batch as derivatives."""
     glcm_levels: int | None
     """The grey levels of glcm features."""
     illumination: Literal['none', 'homomorphic', 'bias-field'] | None

@@ -32,6 +32,7 @@ class InputSettings(Group):
     spacing: Items[PositiveFloat] | None = Field(
         None, description="Voxel size in mm, in array order: [z,]y,x."
     )
+    fill_gaps: bool = Field(False, description="Interpolate the missing slices of a series.")
     mask: File = Field("auto", description="A mask file, or brain, foreground, none or auto.")
     channel: Files = Field((), description="A further contrast of the same subject. Repeatable.")
     channel_weights: Items[PositiveFloat] | None = Field(
@@ -40,6 +41,11 @@ class InputSettings(Group):
     contrast: Word[Literal["t1", "t2", "ct"]] | None = Field(
         None, description="The contrast of a brain scan, where the header does not give it."
     )
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The keywords for `io.read`."""
+        return {name: getattr(self, name) for name in ("series", "volume", "spacing", "fill_gaps")}
 
     @field_validator("mask")
     @classmethod

@@ -13,7 +13,17 @@ from segfcm.parallel import map_threads
 
 
 def digest(path: Path) -> str:
-    """The SHA-256 of a file, or the fingerprint of the files under a folder."""
+    """Hash a file, or the files under a folder.
+
+    Parameters
+    ----------
+    path : Path
+
+    Returns
+    -------
+    str
+        A file's SHA-256, or a folder's `fingerprint`.
+    """
     if path.is_dir():
         return fingerprint(file for file in path.rglob("*") if file.is_file())
     try:
@@ -24,7 +34,17 @@ def digest(path: Path) -> str:
 
 
 def fingerprint(files: Iterable[str | os.PathLike[str]]) -> str:
-    """A SHA-256 of the files' contents, whatever their names and order; of one file, its own."""
+    """Hash the contents of some files, whatever their names and order.
+
+    Parameters
+    ----------
+    files : iterable of path-like
+
+    Returns
+    -------
+    str
+        A SHA-256; of one file, its own.
+    """
     digests = sorted(map_threads(digest, map(Path, files)))
     return (
         digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
@@ -32,16 +52,33 @@ def fingerprint(files: Iterable[str | os.PathLike[str]]) -> str:
 
 
 def content_hash(image: Image) -> str:
-    """The fingerprint of an image's files or, if it has none, the SHA-256 of its values."""
+    """Hash what an image was made from.
+
+    Parameters
+    ----------
+    image : Image
+
+    Returns
+    -------
+    str
+        The `fingerprint` of its files or, if it has none, the SHA-256 of its values.
+    """
     if image.source and image.source.files:
         return fingerprint(image.source.files)
     return hashlib.sha256(np.ascontiguousarray(image.array).data).hexdigest()
 
 
 def identity(source: Source | None) -> str | None:
-    """A hash of where an image came from, since the path may hold a patient's name.
+    """Hash where an image came from, since the path itself may hold a patient's name.
 
-    None for an image that came from no file.
+    Parameters
+    ----------
+    source : Source or None
+
+    Returns
+    -------
+    str or None
+        None for an image that came from memory.
     """
     if source is None or source.in_memory:
         return None

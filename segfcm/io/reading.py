@@ -187,7 +187,17 @@ def _as_labels(image: Image) -> Image:
 
 
 def library_of(given: Any) -> str | None:
-    """The imaging library that an object, or a list of DICOM data sets, belongs to."""
+    """Name the imaging library that an object, or a list of DICOM data sets, belongs to.
+
+    Parameters
+    ----------
+    given : object
+
+    Returns
+    -------
+    str or None
+        "SimpleITK", "nibabel", "pydicom", "PIL" or "xarray"; None for anything else.
+    """
     listed = isinstance(given, list | tuple) and len(given) > 0
     packages = {
         kind.__module__.partition(".")[0] for kind in type(given[0] if listed else given).__mro__

@@ -7,7 +7,7 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 
-from segfcm import InputError, io
+from segfcm import InputError, io, segment
 
 LOADERS = {
     "nibabel": nib.load,
@@ -105,3 +105,23 @@ def test_maps_go_back_to_nibabel(shape, volume, oblique):
     np.testing.assert_allclose(labels.affine, oblique, atol=1e-5)
     soft = io.to_nibabel(np.stack([0 * image.array, image.array]), image, kind="memberships")
     np.testing.assert_array_equal(soft.dataobj[..., 1], given.dataobj)
+
+
+def test_segment_takes_objects_and_gives_them_back(make, tmp_path):
+    given = sitk.ReadImage(path := make("a.nii"))
+    result, expected = (
+        segment(image, mask=mask, clusters=2)
+        for image, mask in ((given, given > 20), (path, sitk.GetArrayFromImage(given) > 20))
+    )
+    np.testing.assert_array_equal(result.to_nibabel().dataobj, expected.labels.T)
+    assert result.to_simpleitk("memberships").GetOrigin() == pytest.approx(given.GetOrigin())
+    result.save(tmp_path / "out")
+    with pytest.raises(InputError, match="another input"):
+        segment(given + 1, clusters=2).save(tmp_path / "out")
+
+
+def test_a_series_chosen_by_uid_is_recorded_by_its_id(make):
+    folder = make("series")
+    (folder / "IM4").unlink()
+    result = segment(folder, series="2.25.900002", fill_gaps=True, clusters=2)
+    assert (result.settings.series, len(result.labels)) == ("3", 5)
