@@ -1,0 +1,189 @@
+"""White-matter lesions, which are brighter on FLAIR than normal tissue in their place can be."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from segfcm.anatomy.lesions import lesion_membership
+from segfcm.ndimage.components import Components, fill_holes
+from segfcm.ndimage.filters import blur, wide_mean
+from segfcm.ndimage.morphology import close, dilate, erode
+from segfcm.ndimage.resampling import block_sizes, enlarge, shrink
+from segfcm.ndimage.types import Floats, Mask, Spacing
+
+# Scores count from the median of grey matter, in units of its spread. Normal cortex reaches 2.5.
+# Of each pair, the first holds where the prior of white matter is 0 and the second where it is 1.
+_CORE = (4.5, 3.0)
+_MARGIN = (2.5, 0.5)
+_ISLAND_CORE = 1.5
+_SMALLEST, _LARGE = 8, 1000  # mm³
+_FLUID = 0.7  # Of grey matter's intensity. What is darker holds fluid.
+
+
+class Priors(NamedTuple):
+    """How likely each voxel is to be grey and white matter, from its place alone."""
+
+    grey: Floats
+    white: Floats
+
+    @classmethod
+    def from_depth(cls, scan: NDArray[Any], mask: Mask, spacing: Spacing) -> "Priors":
+        """For want of an atlas, as in one slice: white matter lies deep and far from dark fluid."""
+        tissue = mask & (scan > _FLUID * np.nanmedian(scan[mask]))
+        deep, dry = (ndimage.distance_transform_edt(m, spacing) for m in (fill_holes(mask), tissue))
+        white = np.minimum((deep - 4) / 20, dry / 8).clip(0, 1).astype(np.float32)
+        return cls(1 - white, white)
+
+
+def is_flair(scan: NDArray[Any], mask: Mask, priors: Priors) -> bool:
+    """Whether a brain scan has dark fluid, unlike a T2, and bright cortex, unlike a T1."""
+    inside = mask & np.isfinite(scan)
+    values, white = scan[inside][::3], priors.white[inside][::3]
+    # Fluid is in the darkest quarter, and lesions are in the brightest tenth.
+    least, low, middle, high, most = np.quantile(values, [0.01, 0.25, 0.58, 0.9, 0.99])
+    darker, brighter = (values >= low) & (values <= middle), (values >= middle) & (values <= high)
+    return bool(white[darker].mean() > white[brighter].mean() and middle - least > most - middle)
+
+
+def find_hyperintensities(
+    flair: NDArray[Any],
+    mask: Mask,
+    spacing: Spacing,
+    priors: Priors | None = None,
+    white_matter: Mask | None = None,
+) -> Floats:
+    """The membership of white-matter lesions in a FLAIR.
+
+    The core of a lesion is brighter than any cortex, or is a bright island in white matter.
+    `lesion_membership` draws its border.
+
+    Parameters
+    ----------
+    flair : array, shape ([z,] y, x)
+        The scan as it was acquired, neither denoised nor corrected.
+    mask : array of bool, the same shape
+        The brain.
+    spacing : sequence of float
+        The voxel size in mm.
+    priors : Priors, optional
+        From an atlas, in the shape of `flair`. Without them, depth stands in.
+    white_matter : array of bool, optional
+        White matter according to a T1. A small lesion must then lie mostly within it.
+
+    Returns
+    -------
+    array of float32
+        From 0 to 1, in the shape of `flair`. A lesion is where it exceeds 0.5.
+
+    References
+    ----------
+    .. [1] Van Leemput et al., "Automated segmentation of multiple sclerosis lesions by model
+       outlier detection", IEEE Transactions on Medical Imaging 20, 2001.
+
+    Examples
+    --------
+    >>> radius = np.hypot(*np.mgrid[-80:80, -80:80])
+    >>> flair = np.select([radius < 4, radius < 56, radius < 70], [150, 85, 100], 0)
+    >>> flair = flair + np.random.default_rng(0).normal(0, 4, flair.shape)
+    >>> lesions = find_hyperintensities(flair, radius < 70, (1, 1)) > 0.5
+    >>> bool(lesions[radius < 4].all()), bool(lesions[radius > 5].any())
+    (True, False)
+    """
+    priors = priors or Priors.from_depth(flair, mask, spacing)
+    values = blur(np.nan_to_num(flair), 0.5, spacing)
+    normal = _NormalBrain(values, mask, priors, spacing)
+    score, fluid = normal.scores(values * mask)
+    prior = normal.white_prior()
+
+    def by_prior(ends: tuple[float, float]) -> Floats:
+        return ends[0] + (ends[1] - ends[0]) * prior
+
+    cores = blur(score.clip(normal.white_score), 0.6, spacing) > by_prior(_CORE)
+    cores &= normal.interior()
+    if mask.ndim == 3:  # In a slice, the cortex itself falls apart into islands.
+        cores |= _islands(score, fluid, prior, spacing) & (score > _ISLAND_CORE)
+    if not cores.any():
+        return np.zeros_like(score)
+    possible = score > by_prior(_MARGIN)
+    membership = lesion_membership(
+        score, cores, normal.white_score, possible, spacing, reach=6, odds=2.5
+    )
+    return membership * (mask & _in_white_matter(membership > 0.5, prior, white_matter, spacing))
+
+
+class _NormalBrain:
+    """The bias field and the intensities of grey and white matter, estimated at about 2 mm."""
+
+    def __init__(self, values: Floats, mask: Mask, priors: Priors, spacing: Spacing) -> None:
+        self._shape, self._blocks = mask.shape, block_sizes(spacing, 2)
+        self._steps = np.multiply(spacing, self._blocks).tolist()
+        # Single voxels, since block means would understate the spread.
+        every = tuple(slice(None, None, size) for size in self._blocks)
+        values, inside = values[every], shrink(mask, self._blocks) > 0.9
+        self._white_prior = shrink(priors.white, self._blocks)
+        self._tissue = inside & (values > _FLUID * np.median(values[inside]))
+        grey = all_grey = self._tissue & (priors.grey[every] > 0.6)
+        white = all_white = self._tissue & (self._white_prior > 0.9)
+
+        self._field, even = np.ones_like(values), values
+        for _ in range(3):  # Lesions are left out, or the field would absorb the large ones.
+            level, spread = _level_and_spread(even[grey])
+            bright = (even > level + 1.8 * spread) & (self._white_prior > 0.3)
+            healthy = ~dilate(blur(bright, 1.5, self._steps) > 0.4, 3, self._steps)
+            grey, white = all_grey & healthy, all_white & healthy & (even < level + spread / 2)
+            gain = np.where(white, even / np.median(even[white]), even / np.median(even[grey]))
+            self._field *= wide_mean(gain, grey | white, 12, self._steps)
+            even = values / self._field
+        self._level, self._spread = _level_and_spread(even[grey])
+        self.white_score = float(np.median(even[white]) - self._level) / self._spread
+
+    def scores(self, values: Floats) -> tuple[Floats, Mask]:
+        """Each voxel's score, and whether it holds fluid."""
+        even = values / self._enlarged(self._field)
+        return (even - self._level) / self._spread, even < _FLUID * self._level
+
+    def white_prior(self) -> Floats:
+        """Blurred, since the folds of two brains never match."""
+        return self._enlarged(blur(self._white_prior, 2, self._steps))
+
+    def interior(self) -> Mask:
+        """The brain without its surface, where scraps of dura and fat are bright."""
+        whole = fill_holes(close(self._tissue, 4, self._steps))
+        return self._enlarged(erode(whole, 2, self._steps)) > 0.5
+
+    def _enlarged(self, coarse: NDArray[Any]) -> Floats:
+        return enlarge(coarse, self._blocks, self._shape)
+
+
+def _level_and_spread(values: Floats) -> tuple[float, float]:
+    """The median, and a standard deviation taken from the bright side, which holds no fluid."""
+    median, upper = np.quantile(values, [0.5, 0.84]).tolist()
+    return median, max(upper - median, 0.05 * median)
+
+
+def _volumes(counts: NDArray[Any], spacing: Spacing) -> NDArray[Any]:
+    """In mm³. In a slice, a region counts as the cube of which it is a face."""
+    return (counts * np.prod(spacing)) ** (3 / len(spacing))
+
+
+def _islands(score: Floats, fluid: Mask, prior: Floats, spacing: Spacing) -> Mask:
+    """Small bright regions that touch neither the cortex, which is one large sheet, nor fluid."""
+    parts = Components(score > 0)
+    sizes = _volumes(parts.sizes, spacing)
+    dry = parts.mean(dilate(fluid, 2, spacing)) < 0.1
+    return parts.select((sizes > _SMALLEST) & (sizes < _LARGE) & dry & (parts.mean(prior) > 0.4))
+
+
+def _in_white_matter(
+    lesions: Mask, prior: Floats, white_matter: Mask | None, spacing: Spacing
+) -> Mask:
+    """The surroundings of all `lesions` but the choroid plexus and other bright grey matter."""
+    parts = Components(dilate(lesions, 2.5, spacing))
+    counts = parts.sum(lesions)
+    likely = parts.sum(prior * lesions) > 0.3 * counts
+    if white_matter is not None:
+        ring = ~dilate(lesions, 1, spacing)
+        likely &= parts.sum(white_matter & ring) >= 0.6 * parts.sum(ring)
+    return parts.select(likely | (_volumes(counts, spacing) > _LARGE))
