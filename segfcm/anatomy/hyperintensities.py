@@ -141,8 +141,8 @@ class _NormalBrain:
 
     def scores(self, values: Floats) -> tuple[Floats, Mask]:
         """Each voxel's score, and whether it holds fluid."""
-        even = values / self._enlarged(self._field)
-        return (even - self._level) / self._spread, even < _FLUID * self._level
+        even: Floats = values / self._enlarged(self._field)
+        return (even - self._level) / np.float32(self._spread), even < _FLUID * self._level
 
     def white_prior(self) -> Floats:
         """Blurred, since the folds of two brains never match."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from segfcm.config.settings import MASK_WORDS
 from segfcm.errors import InputError
 from segfcm.image import Image
 from segfcm.kernels import without_cupy
-from segfcm.pipeline.auxiliary import AuxiliaryInputs
+from segfcm.pipeline.auxiliary import AuxiliaryInputs, Channel, all_channels
 from segfcm.pipeline.masking import mask_threshold
 
 
@@ -50,12 +51,31 @@ class AuxiliaryLoader:
     def load(self, settings: Settings) -> AuxiliaryInputs:
         return AuxiliaryInputs(
             None if settings.mask in MASK_WORDS else self._mask(settings.mask),
-            tuple(plane for name in settings.channel for plane in self._planes("channel", name)),
+            tuple(each for name in settings.channel for each in self._channels(name, settings)),
             tuple(plane for name in settings.priors for plane in self._planes("prior", name)),
             None if settings.seeds is None else self._seeds(settings.seeds),
         )
 
+    def _channels(self, name: str, settings: Settings) -> list[Channel]:
+        given = self._read("channel", name)
+        if not isinstance(given, Image):
+            return [Channel(plane) for plane in self._aligned("channel", given)]
+        contrast = given.acquisition.contrast
+        if settings.registration == "rigid":  # That needs the mask, so the pipeline does it.
+            from segfcm.anatomy.coregistration import can_register
+
+            if can_register(self.onto) and can_register(given):
+                scans = (replace(given, array=plane, channels=1) for plane in all_channels(given))
+                return [Channel(scan, contrast) for scan in scans]
+        return [
+            Channel(plane, contrast, resampled=not np.may_share_memory(plane, given.array))
+            for plane in self._aligned("channel", given)
+        ]
+
     def _planes(self, role: str, name: str, *, labels: bool = False) -> list[NDArray[Any]]:
+        return self._aligned(role, self._read(role, name, labels=labels), labels=labels)
+
+    def _read(self, role: str, name: str, *, labels: bool = False) -> Any:
         if name.startswith(IN_MEMORY) and name not in self.arrays:
             raise InputError(f"the {role} of that run was an array; give it again as a file")
         given = self.arrays.get(name)
@@ -66,6 +86,10 @@ class AuxiliaryLoader:
         if isinstance(given, Image):
             self.files += given.source.files if given.source else ()
             self.notes += [f"the {role}: {note}" for note in given.notes]
+        return given
+
+    def _aligned(self, role: str, given: Any, *, labels: bool = False) -> list[NDArray[Any]]:
+        if isinstance(given, Image):
             array = io.align(given, self.onto, nearest=labels, note=self.notes.append)
             return list(np.moveaxis(array, -1, 0)) if given.channels > 1 else [array]
         array = np.asarray(given)

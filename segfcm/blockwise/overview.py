@@ -12,7 +12,7 @@ from segfcm.config import Settings
 from segfcm.errors import InputError
 from segfcm.image import Geometry, Image
 from segfcm.io.zarr import Box, Volume
-from segfcm.pipeline.auxiliary import AuxiliaryInputs
+from segfcm.pipeline.auxiliary import all_channels
 from segfcm.pipeline.masking import choose_mask, mask_threshold, missing_note
 from segfcm.progress import counted
 
@@ -63,7 +63,7 @@ class Overview:
         affine = volume.geometry.affine * [*self.strides[::-1], 1, 1][:4]
         self.coarse = self.image(values, replace(volume.geometry, affine=affine))
         """Every `strides`-th voxel."""
-        channels = AuxiliaryInputs().all_channels(self.coarse)
+        channels = all_channels(self.coarse)
         self.inside = choose_mask(self.coarse, channels, inside if mask else None, settings)[0]
         """The mask of the coarse copy."""
         self.whole = self.coarse.shape == volume.shape

@@ -119,7 +119,7 @@ def run_blockwise(
             stage("Writing")
             labels, auxiliary = totals.coarse_labels, AuxiliaryInputs()
             crisp = np.broadcast_to(np.float32(1), (len(model.centers), *labels.shape))
-            found = described(image, auxiliary, labels, crisp, model, record, notes)
+            found = described(image, (), labels, crisp, model, record, notes)
             names = (mask and mask.path, settings.model not in arrays and settings.model)
             job = Job(image, settings, auxiliary, tuple(Path(name) for name in names if name))
             result = Result(**vars(found), job=job)

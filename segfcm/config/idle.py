@@ -25,7 +25,7 @@ def idle_settings(settings: Settings, *, colour: bool, channels: int) -> dict[st
             "without a filter of that width; add --illumination homomorphic",
         ),
         ("window outliers", colour, "on a colour image, which is never clipped"),
-        ("channel_weights", channels == 1, "on one channel"),
+        ("channel_weights registration", channels == 1, "on one channel"),
         ("feature_weights", unknown, f"on {unknown}; add that to --features"),
         ("feature_weights", len(features) == 1, "on one feature block"),
         ("glcm_levels", "glcm" not in features, "without --features glcm"),

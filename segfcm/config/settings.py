@@ -35,6 +35,9 @@ class InputSettings(Group):
     fill_gaps: bool = Field(False, description="Interpolate the missing slices of a series.")
     mask: File = Field("auto", description="A mask file, or brain, foreground, none or auto.")
     channel: Files = Field((), description="A further contrast of the same subject. Repeatable.")
+    registration: Word[Literal["none", "rigid"]] = Field(
+        "none", description="How channels are aligned; none trusts their headers. Brains use rigid."
+    )
     channel_weights: Items[PositiveFloat] | None = Field(
         None, description="One weight a channel, the input first."
     )
@@ -125,6 +128,9 @@ class OutputSettings(Group):
     )
     maps: Items[Word[Literal["bias-field", "corrected", "uncertainty"]]] = Field(
         (), description="Further maps to write."
+    )
+    lesions: bool = Field(
+        False, description="Find white-matter lesions on a FLAIR, or acute blood on a head CT."
     )
     report: bool = Field(False, description="Also write report.html.")
     overwrite: bool = Field(False, description="Replace an edited result, or another input's.")

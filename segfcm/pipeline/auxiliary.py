@@ -10,15 +10,35 @@ from segfcm.image import Image
 
 
 @dataclass(frozen=True, eq=False)
+class Channel:
+    """A further scan of the input's subject."""
+
+    scan: NDArray[Any] | Image
+    """An array on the input's grid, or an image that is still to be registered."""
+    contrast: str | None = None
+    """As its header gives it."""
+    resampled: bool = False
+    """Whether it came from another grid, so that NaN marks the end of its field of view."""
+    unseen: NDArray[np.bool_] | None = None
+    """Where its values were predicted from the input."""
+
+    @property
+    def values(self) -> NDArray[Any]:
+        assert not isinstance(self.scan, Image)
+        return self.scan
+
+
+@dataclass(frozen=True, eq=False)
 class AuxiliaryInputs:
     """Each array has the shape of the input's grid."""
 
     mask: NDArray[np.bool_] | None = None
-    channels: tuple[NDArray[Any], ...] = ()
+    channels: tuple[Channel, ...] = ()
     priors: tuple[NDArray[Any], ...] = ()
     seeds: NDArray[Any] | None = None
 
-    def all_channels(self, image: Image) -> list[NDArray[Any]]:
-        """The input's own channels, then the further ones."""
-        own = np.moveaxis(image.array, -1, 0) if image.channels > 1 else [image.array]
-        return [*own, *self.channels]
+
+def all_channels(image: Image, further: tuple[Channel, ...] = ()) -> list[NDArray[Any]]:
+    """The input's own channels, then the further ones."""
+    own = np.moveaxis(image.array, -1, 0) if image.channels > 1 else [image.array]
+    return [*own, *(channel.values for channel in further)]

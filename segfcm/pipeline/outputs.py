@@ -11,8 +11,9 @@ from segfcm.config import Settings
 from segfcm.errors import SettingsError
 from segfcm.image import Image
 from segfcm.partition import Partition, Table
-from segfcm.pipeline.auxiliary import AuxiliaryInputs
+from segfcm.pipeline.auxiliary import AuxiliaryInputs, all_channels
 from segfcm.pipeline.preprocessed import PreprocessedImage
+from segfcm.progress import stage
 
 
 class Run(NamedTuple):
@@ -34,6 +35,8 @@ class Product:
     tables: dict[str, Table] = field(default_factory=dict)
     measures: dict[str, float] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    revised: Partition | None = None
+    """The partition, if the map changes its labels."""
 
 
 class Output(NamedTuple):
@@ -52,10 +55,20 @@ def _bias_field(run: Run) -> Product:
 
 def _corrected(run: Run) -> Product:
     image = run.preprocessed
-    raw = np.stack([image.crop(each) for each in run.auxiliary.all_channels(run.image)], dtype="f4")
+    raw = np.stack(
+        [image.crop(each) for each in all_channels(run.image, image.further)], dtype="f4"
+    )
     zero = image.normalisation.offset.astype(np.float32)[:, None, None, None]
     corrected = raw if image.field is None else (raw - zero) / image.field + zero
     return Product(image.like_input(np.where(image.grid.mask, corrected, 0)))
+
+
+def _lesions(run: Run) -> Product:
+    from segfcm.pipeline.lesions import find_lesions, lesion_measures
+
+    stage("Finding lesions")
+    membership, table, revised = find_lesions(run.image, run.preprocessed, run.partition)
+    return Product(membership, {"lesions": table}, lesion_measures(table), revised=revised)
 
 
 def _regions(run: Run) -> Product:
@@ -65,6 +78,7 @@ def _regions(run: Run) -> Product:
 
 
 OUTPUTS = {
+    "lesions": Output(_lesions, "scalar"),
     "bias_field": Output(_bias_field, "scalar"),
     "corrected": Output(_corrected, "scalar"),
     "uncertainty": Output(lambda run: Product(run.partition.uncertainty()), "scalar", True),
@@ -77,6 +91,8 @@ def wanted_outputs(settings: Settings) -> dict[str, Output]:
     """The rows that the settings ask for."""
     if "bias-field" in settings.maps and settings.illumination == "none":
         raise SettingsError("there is no bias field to write; add --illumination bias-field")
+    if settings.lesions and settings.tissues != "brain":
+        raise SettingsError("--lesions is for a brain; add --preset brain-mr or --preset brain-ct")
     return {
         name: output
         for name, output in OUTPUTS.items()
@@ -90,7 +106,7 @@ def with_outputs(run: Run) -> Partition:
     for name, output in wanted_outputs(run.settings).items():
         product = output.compute(run._replace(partition=partition))
         partition = replace(
-            partition,
+            product.revised or partition,
             maps=partition.maps | {name: product.array},
             tables=partition.tables | product.tables,
             measures=partition.measures | product.measures,

@@ -14,7 +14,8 @@ from segfcm.kernels import on_device
 from segfcm.model import Normalisation
 from segfcm.ndimage.boxes import bounding_box
 from segfcm.ndimage.subsampling import subsample
-from segfcm.pipeline.auxiliary import AuxiliaryInputs
+from segfcm.pipeline.auxiliary import AuxiliaryInputs, all_channels
+from segfcm.pipeline.channels import place_channels
 from segfcm.pipeline.masking import choose_mask
 from segfcm.pipeline.normalisation import (
     check_alike,
@@ -57,14 +58,14 @@ def normalise(
 ) -> PreprocessedImage:
     """Mask, crop and normalise. With a `grid` of the image's size, take that and do not crop."""
     stage("Masking")
-    channels = auxiliary.all_channels(image)
     if given is not None:
-        check_alike(given, image.acquisition.modality, len(channels))
-    mask, warnings = choose_mask(image, channels, auxiliary.mask, settings)
+        check_alike(given, image.acquisition.modality, image.channels + len(auxiliary.channels))
+    mask, warnings = choose_mask(image, all_channels(image), auxiliary.mask, settings)
+    further, mask, notes = place_channels(image, auxiliary.channels, mask, settings)
     box = (slice(None),) * 3 if grid else bounding_box(as_volume(mask))
     steps = (1.0, *image.geometry.steps(image.ndim))[-3:]
     grid = grid or Grid(np.ascontiguousarray(as_volume(mask)[box]), steps)
-    volumes = [as_volume(channel)[box] for channel in channels]
+    volumes = [as_volume(channel)[box] for channel in all_channels(image, further)]
     colour = image.colour and not auxiliary.channels
     normalisation = normalisation_of(image, volumes, grid, colour, settings, given)
     values = on_device(settings.device).upload(normalised(volumes, grid, normalisation))
@@ -73,7 +74,14 @@ def normalise(
         noise = noise * normalisation.scale
         normalisation = replace(normalisation, noise=noise, correlation_length=length)
     prepared = PreprocessedImage(
-        values, grid, colour, normalisation, box=box, shape=image.shape, warnings=tuple(warnings)
+        values,
+        grid,
+        colour,
+        normalisation,
+        box=box,
+        shape=image.shape,
+        further=further,
+        warnings=(*warnings, *notes),
     )
     if given is None:
         _require_distinct_values(prepared, settings)

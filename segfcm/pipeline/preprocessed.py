@@ -10,6 +10,7 @@ from segfcm.grid import Grid
 from segfcm.kernels import Array, backend
 from segfcm.model import Normalisation
 from segfcm.parallel import map_ranges
+from segfcm.pipeline.auxiliary import Channel
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,8 @@ class PreprocessedImage:
     """The shape of the whole image's grid."""
     field: NDArray[np.float32] | None = None
     """The illumination that was divided out, kept only if a map needs it."""
+    further: tuple[Channel, ...] = ()
+    """The further channels as they were acquired, on the whole image's grid."""
     warnings: tuple[str, ...] = ()
 
     def crop(self, array: NDArray[Any]) -> NDArray[Any]:

@@ -11,7 +11,7 @@ from segfcm.kernels import to_host
 from segfcm.model import Model
 from segfcm.partition import Partition, Record
 from segfcm.pipeline.adapt import fit_or_adapt
-from segfcm.pipeline.auxiliary import AuxiliaryInputs
+from segfcm.pipeline.auxiliary import AuxiliaryInputs, Channel, all_channels
 from segfcm.pipeline.outputs import Run, wanted_outputs, with_outputs
 from segfcm.pipeline.predict import on_input_grid, predict
 from segfcm.pipeline.preprocess import preprocess
@@ -33,7 +33,9 @@ def partition(
     memberships = predict(representation, model)
     del representation  # Its features are as large as the image.
     labels, memberships = on_input_grid(memberships, prepared)
-    found = described(image, auxiliary, labels, memberships, model, record, prepared.warnings)
+    found = described(
+        image, prepared.further, labels, memberships, model, record, prepared.warnings
+    )
     return with_outputs(Run(image, settings, auxiliary, prepared, found))
 
 
@@ -47,7 +49,7 @@ def source_of(
 
 def described(
     image: Image,
-    auxiliary: AuxiliaryInputs,
+    further: tuple[Channel, ...],
     labels: NDArray[np.uint8],
     memberships: NDArray[np.float32],
     model: Model,
@@ -58,7 +60,7 @@ def described(
     settings, centers = model.settings, model.input_centers
     contrast, tissues = TISSUES[settings.tissues].names(image, settings, centers)
     if not settings.fix_centers:
-        _measure_centers(centers, auxiliary.all_channels(image), labels, image.colour)
+        _measure_centers(centers, all_channels(image, further), labels, image.colour)
     warnings = (*image.notes, *warnings, *record.warnings)
     return Partition(
         labels, memberships, centers, model, record, contrast, tissues, warnings=warnings
