@@ -58,6 +58,8 @@ class Keywords(TypedDict, total=False):
     """The homomorphic filter's sigma in mm. By default it follows the size."""
     init: Literal['k-means++', 'random', 'density', 'quantum'] | None
     """The rule for the first centres."""
+    lesions: bool | None
+    """Find white-matter lesions on a FLAIR, or acute blood on a head CT."""
     m: float | None
     """Fuzziness: above 1, and 10 at most."""
     maps: Sequence[Literal['bias-field', 'corrected', 'uncertainty']] | str | None
@@ -94,6 +96,8 @@ class Keywords(TypedDict, total=False):
     """The intensities that a label may hold, as in 4=55:100."""
     regions: bool | None
     """Also write the clusters' connected regions."""
+    registration: Literal['none', 'rigid'] | None
+    """How channels are aligned; none trusts their headers. Brains use rigid."""
     report: bool | None
     """Also write report.html."""
     restarts: int | None
