@@ -77,6 +77,8 @@ class Partition:
     """Tables that come with a map. Each is saved as a CSV file of its name."""
     measures: dict[str, float] = field(default_factory=dict)
     """Single figures, such as a total volume. A name ends in its unit."""
+    further_channels: tuple[NDArray[Any], ...] = field(default=(), repr=False)
+    """Each further channel as it was placed on the input's grid, for the pictures."""
 
     def uncertainty(self, where: Any = ...) -> NDArray[np.float32]:
         """0 where one cluster is certain, 1 where all are equal; 0 outside the mask.

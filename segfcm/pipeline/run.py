@@ -62,9 +62,9 @@ def described(
     if not settings.fix_centers:
         _measure_centers(centers, all_channels(image, further), labels, image.colour)
     warnings = (*image.notes, *warnings, *record.warnings)
-    return Partition(
-        labels, memberships, centers, model, record, contrast, tissues, warnings=warnings
-    )
+    found = labels, memberships, centers, model, record, contrast, tissues
+    channels = tuple(channel.values for channel in further)
+    return Partition(*found, warnings=warnings, further_channels=channels)
 
 
 def _measure_centers(
