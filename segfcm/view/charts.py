@@ -24,7 +24,7 @@ def histogram(ax: Axes, slicer: Slicer) -> None:
     else:
         centers = result.centers[:, slicer.channel]
         name = "intensity" if result.image.channels == 1 else f"channel {slicer.channel}"
-    ends = np.append(usual_ends(values), centers)
+    ends = np.append(usual_ends(values), centers[np.isfinite(centers)])
     low, width = ends.min() - 0.05 * np.ptp(ends), 1.1 * np.ptp(ends) / _BINS or 1
     bins = _BINS
     if (values % 1 == 0).all():  # Bins that hold unequal numbers of levels would look like a comb.
@@ -33,6 +33,8 @@ def histogram(ax: Axes, slicer: Slicer) -> None:
     edges, below = low + width * np.arange(bins + 1), np.zeros(bins)
     listed = legend_of(result.clusters)[0]
     for cluster, center in zip(result.clusters, centers, strict=True):
+        if np.isnan(center):  # A tissue that is absent.
+            continue
         above = below + 100 * np.histogram(values[labels == cluster.label], edges)[0] / len(values)
         label = (
             f"{cluster.name}, centre {number(center, np.ptp(ends))}" if cluster in listed else None

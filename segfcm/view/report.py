@@ -97,14 +97,15 @@ def _summary(slicer: Slicer) -> dict[str, Any]:
     for name, value in getattr(result, "measures", {}).items():
         heading, unit = measure_heading(name)
         facts[heading] = f"{number(value)} {unit}" if unit else number(value, value)
-    ranges = np.ptp(result.centers, axis=0)
+    known = np.array([cluster.center for cluster in result.clusters if cluster.center])
+    ranges = np.ptp(known, axis=0)
     if image.colour:
-        ranges[:] = result.centers.max()
+        ranges[:] = known.max()
     return {
         "facts": facts,
         "clusters": result.clusters,
         "colours": slicer.colours[: len(result.clusters) + 1],
-        "centers": [" / ".join(map(number, center, ranges)) for center in result.centers],
+        "centers": [" / ".join(map(number, each.center, ranges)) for each in result.clusters],
         "unit": "R / G / B" if image.colour and len(ranges) == 3 else image.acquisition.unit,
         "element": "Pixels" if image.ndim == 2 else "Voxels",
         "total": max(sum(cluster.count for cluster in result.clusters), 1),

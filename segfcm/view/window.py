@@ -44,7 +44,7 @@ def choose_window(result: Viewable, values: NDArray[Any], channel: int | None) -
     if channel is None:
         top = float(inside.max(initial=0))
         return 0.0, 1.0 if 0.25 < top <= 1 else top or 1.0
-    centers = result.centers[:, channel]
+    centers = np.array([each.center[channel] for each in result.clusters if each.center])
     if channel == 0:
         if result.contrast == "CT" and centers.min() > -10 and centers.max() < _BRAIN_CT[1]:
             return _BRAIN_CT
