@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from segfcm.errors import InputError
 from segfcm.grid import as_stack
+from segfcm.image import Image
 from segfcm.ndimage.components import Components, fill_holes
 from segfcm.ndimage.morphology import dilate, erode
 from segfcm.ndimage.resampling import block_sizes, enlarge, shrink
@@ -110,12 +111,10 @@ def body_mask(
     (True, False)
     """
     volume, known, steps = axial_volume(array, valid, spacing, axis)
+    require_hounsfield(array)
     ct = CoarseCT.of(volume, known, steps)
-    if not (body := _outline(ct)).any() or not _is_hounsfield(ct):
-        raise InputError(
-            "no body was found: the values are not those of a CT in Hounsfield units, with air at "
-            "-1000 and tissue near 0; give the CT as the scanner wrote it, or use --preset scan"
-        )
+    if not (body := _outline(ct)).any():
+        raise InputError("no body was found in this CT; give one with --mask, or use --preset scan")
     # The skin is redrawn on the scan's own voxels.
     share = enlarge(body, ct.blocks, volume.shape)
     mask = ((share > 0.99) | ((share > 0.1) & (volume > SKIN))) & known & (volume > _PADDING)
@@ -137,15 +136,13 @@ def is_trunk(
     >>> is_trunk(ct, spacing=(4, 4)), is_trunk(ct, spacing=(2, 2))
     (True, False)
     """
-    skips = [max(length // 128, 1) for length in np.shape(array)]
-    sparse = tuple(slice(None, None, skip) for skip in skips)
-    if not (array[sparse] < -800).any():
+    if not _is_hounsfield(array):
         return False
-    steps = None if spacing is None else np.multiply(spacing, skips).tolist()
-    ct = CoarseCT.of(
-        *axial_volume(array[sparse], None if valid is None else valid[sparse], steps, axis), 3
-    )
-    if not _is_hounsfield(ct) or not (body := _outline(ct)).any():
+    sparse = _sparse(array.shape)
+    steps = None if spacing is None else np.multiply(spacing, [s.step for s in sparse]).tolist()
+    known = None if valid is None else valid[sparse]
+    ct = CoarseCT.of(*axial_volume(array[sparse], known, steps, axis), 3)
+    if not (body := _outline(ct)).any():
         return False
     inside = ct.hu[body]
     lungs = np.mean((inside > -950) & (inside < -600)) > 0.12
@@ -181,10 +178,32 @@ def _slicing_axis(shape: tuple[int, ...], axis: int) -> int:
     return shape.index(1) if 1 in shape else axis
 
 
-def _is_hounsfield(ct: CoarseCT) -> bool:
+def body_axis(image: Image) -> int:
+    """The array axis that runs along the body; the first, if the header does not tell."""
+    if image.ndim == 2 or not image.geometry.oriented:
+        return 0
+    directions = image.affine[:3, :3] / np.linalg.norm(image.affine[:3, :3], axis=0)
+    return 2 - int(np.abs(directions[2]).argmax())
+
+
+def require_hounsfield(array: NDArray[Any], channels: int = 1) -> None:
+    """Raise `InputError` unless the values are those of a CT."""
+    if channels > 1 or not _is_hounsfield(array):
+        raise InputError(
+            "the values are not those of a CT in Hounsfield units, with air at -1000 and tissue "
+            "near 0; give the CT as the scanner wrote it, or use --preset scan"
+        )
+
+
+def _is_hounsfield(array: NDArray[Any]) -> bool:
     """Whether there is air, and most of what is no air is fat or soft tissue."""
-    solid = ct.hu[ct.hu > SKIN]
-    return bool(solid.size and ct.hu.min() < -800 and np.mean(np.abs(solid) < 200) > 0.5)
+    values = np.asarray(array)[_sparse(np.shape(array))].astype(np.float32)
+    solid = values[values > SKIN]
+    return bool(solid.size and (values < -800).any() and np.mean(np.abs(solid) < 200) > 0.5)
+
+
+def _sparse(shape: tuple[int, ...]) -> tuple[slice, ...]:
+    return tuple(slice(None, None, max(length // 96, 1)) for length in shape)
 
 
 def _outline(ct: CoarseCT) -> Mask:

@@ -12,9 +12,7 @@ from segfcm.ndimage.morphology import close, dilate, erode, spread
 from segfcm.ndimage.resampling import block_sizes, enlarge
 from segfcm.ndimage.types import Floats, Mask, Spacing
 
-TISSUES = {"gas": -1000.0, "lung": -800.0, "fat": -105.0, "soft tissue": 45.0, "bone": 300.0}
-"""Centres in Hounsfield units. Fat then ends at -30, as in studies of body composition."""
-
+# In Hounsfield units.
 _GAS, _AERATED, _DENSE_LUNG = -930, -620, -300
 _MARROW, _THIN_CORTEX, _CORTEX = 75, 140, 300
 _BLOOD = 900  # The most that contrast medium gives an artery.
@@ -64,7 +62,7 @@ def body_priors(
 
     # Deep in a lung or a bone, that tissue is certain. At its border, the density decides.
     deep = erode(lung, ct.pixel, ct.steps) | erode(bone, ct.pixel, ct.flat_steps)
-    prior = np.empty((len(TISSUES), *volume.shape), np.float32)
+    prior = np.empty((5, *volume.shape), np.float32)
     gas, lungs, fat, soft, bones = prior
     lungs[:], bones[:] = fine(near_lung), np.square(fine(bone))
     soft[:] = np.square(np.square(1 - fine(deep))) + _SURE

@@ -18,7 +18,7 @@ from segfcm.image import Image
 from segfcm.model import Model
 from segfcm.parallel import limit_threads, map_threads
 from segfcm.pipeline.auxiliary import AuxiliaryInputs
-from segfcm.pipeline.choose import choose_preset
+from segfcm.pipeline.choose import choose_preset, without_idle_colour
 from segfcm.progress import stage
 
 
@@ -78,7 +78,8 @@ def plan(
         raise SettingsError("--format bids is for a study; use 'segfcm batch STUDY -o OUT'")
     with limit_threads(early.threads):
         image = _as_image(given, early, channel_axis)
-        preset, reason = (asked.preset, None) if asked.preset else choose_preset(image)
+        image = without_idle_colour(image, early, len(model.normalisation.scale) if model else None)
+        preset, reason = (asked.preset, None) if asked.preset else choose_preset(image, asked)[:2]
         settings = asked.settings(preset)
         if settings.series is not None and image.source and image.source.format == "dicom":
             # A UID or a description may identify the patient, so the series' id is recorded.

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError, mode
 
 from segfcm.config import Request, Settings
 from segfcm.config.features import FeatureSettings
+from segfcm.config.objects import ObjectSettings
 from segfcm.config.resolve import IN_MEMORY, PATH_KEYS, PRESETS, checked
 from segfcm.config.settings import MASK_WORDS, OutputSettings, PreprocessSettings
 from segfcm.config.solver import MOST_CLUSTERS
@@ -27,6 +28,7 @@ _KIND = "segfcm model"
 _OF_ONE_RUN = {
     *PATH_KEYS,
     *OutputSettings.model_fields,
+    *ObjectSettings.model_fields,
     *("series", "volume", "spacing", "fill_gaps", "regions", "min_region"),
 }
 # With any of these changed, the centres would lie in another space.

@@ -19,6 +19,7 @@ from segfcm.image import Image
 from segfcm.io.folder import staged
 from segfcm.parallel import limit_threads
 from segfcm.partition import Cluster, Partition, cluster_table
+from segfcm.pipeline.objects import cutout_opacity
 from segfcm.pipeline.outputs import OUTPUTS
 from segfcm.pipeline.run import stage_images
 from segfcm.progress import stage
@@ -190,6 +191,8 @@ def write_further_files(result: Result, folder: Path) -> None:
         from segfcm.objects import table_csv
 
         (folder / f"{name}.csv").write_text(table_csv(table), "utf-8-sig", newline="")
+    if result.settings.cutout and image.ndim == 2 and (image.colour or image.channels == 1):
+        io.write_cutout(folder, "cutout_picture", cutout_opacity(result, result.settings), image)
     if result.settings.format == "dicom-seg":
         io.write_seg(folder, result.labels, image, [each.name for each in result.clusters])
     view.write_overlay(folder / "overlay.png", result)

@@ -48,13 +48,15 @@ def run(words: list[str]) -> int:
 def _facts(image: "Image") -> dict[str, str | None]:
     import numpy as np
 
-    from segfcm.pipeline.choose import choose_preset
+    from segfcm.config import request
+    from segfcm.pipeline.choose import choose_preset, without_idle_colour
 
     values, header = image.array, image.acquisition
     if values.dtype.kind == "f":
         values = values[np.isfinite(values)]
     ends = f"{values.min():g} to {values.max():g} {header.unit or ''}" if values.size else "empty"
     spacing = image.spacing and " x ".join(f"{step:.4g}" for step in image.spacing) + " mm"
+    choice = choose_preset(without_idle_colour(image, request({}).settings()))
     return {
         "format": image.source.format if image.source else None,
         "modality": " ".join(filter(None, (header.modality, header.contrast))),
@@ -63,5 +65,5 @@ def _facts(image: "Image") -> dict[str, str | None]:
         "type": str(image.array.dtype),
         "spacing": spacing or "unknown; give it with --spacing",
         "range": ends,
-        "preset": ", since ".join(choose_preset(image)),
+        "preset": f"{choice.preset}, since {choice.reason}",
     }

@@ -7,7 +7,7 @@ from segfcm.cli.console import say, table
 if TYPE_CHECKING:
     from segfcm.api.result import Result
 
-_UNITS = {"_ml": "mL", "_mm2": "mm²"}
+_UNITS = {"_ml": "mL", "_mm2": "mm²", "_percent": "%"}
 
 
 def summarise(result: "Result") -> None:

@@ -1,6 +1,7 @@
 """Which settings have no effect, given the others."""
 
 from segfcm.config.features import TEXTURE_FEATURES
+from segfcm.config.objects import KNOWN_CLASSES
 from segfcm.config.settings import Settings
 from segfcm.config.solver import SolverSettings
 from segfcm.methods import METHODS
@@ -32,6 +33,17 @@ def idle_settings(settings: Settings, *, colour: bool, channels: int) -> dict[st
         ("texture_scale texture_window", not textured, "on these features; try --features glcm"),
         ("deep_model", "deep" not in features, "without --features deep"),
         ("min_region", not settings.regions, "without --regions"),
+        ("split_objects min_object min_membership", not settings.objects, "without --objects"),
+        ("diameter", settings.tissues not in ("cells", "stains"), "without cells or stains"),
+        ("polarity", settings.tissues != "cells", "without --preset cells"),
+        ("stain dab_threshold", settings.tissues != "stains", "without --preset stain"),
+        ("dab_threshold", settings.stain == "eosin", "with --stain eosin"),
+        (
+            "channel_weights",
+            settings.tissues == "stains",
+            "on stains, which have their own colours",
+        ),
+        (" ".join(_OF_THE_FIT), settings.tissues in KNOWN_CLASSES, "on tissues with known centres"),
         ("max_clusters", settings.clusters != "auto", "without --clusters auto"),
         (
             "spatial_strength",

@@ -6,11 +6,12 @@ from pydantic import Field, PositiveFloat, field_validator
 
 from segfcm.config.features import FeatureSettings
 from segfcm.config.group import File, Files, Group, Interval, Items, Pairs, Word, word
+from segfcm.config.objects import KNOWN_CLASSES, MicroscopySettings, ObjectSettings
 from segfcm.config.regions import RegionSettings
 from segfcm.config.solver import MOST_CLUSTERS, SolverSettings
 from segfcm.methods import METHODS
 
-MASK_WORDS = ("auto", "brain", "foreground", "none")
+MASK_WORDS = ("auto", "body", "brain", "field", "foreground", "none")
 RUNNING_KEYS = {"overwrite", "threads", "device"}
 """The settings that change no output."""
 
@@ -33,7 +34,9 @@ class InputSettings(Group):
         None, description="Voxel size in mm, in array order: [z,]y,x."
     )
     fill_gaps: bool = Field(False, description="Interpolate the missing slices of a series.")
-    mask: File = Field("auto", description="A mask file, or brain, foreground, none or auto.")
+    mask: File = Field(
+        "auto", description="A mask file, or brain, body, field, foreground, none or auto."
+    )
     channel: Files = Field((), description="A further contrast of the same subject. Repeatable.")
     registration: Word[Literal["none", "rigid"]] = Field(
         "none", description="How channels are aligned; none trusts their headers. Brains use rigid."
@@ -85,7 +88,7 @@ class ClusterSettings(Group):
     clusters: Word[Annotated[int, Field(ge=2, le=MOST_CLUSTERS)] | Literal["auto"]] = Field(
         "auto", description="The number of clusters, or auto."
     )
-    tissues: Word[Literal["none", "brain"]] = Field(
+    tissues: Word[Literal["none", "brain", "cells", "stains", "body"]] = Field(
         "none", description="The tissues that the clusters stand for. It guides and names them."
     )
     method: Word[MethodName] = Field("spatial", description="The fuzzy c-means variant.")
@@ -140,6 +143,8 @@ class OutputSettings(Group):
 
 class Settings(
     OutputSettings,
+    ObjectSettings,
+    MicroscopySettings,
     ConstraintSettings,
     SolverSettings,
     ClusterSettings,
@@ -154,7 +159,9 @@ class Settings(
     def plain_intensity(self) -> bool:
         """Whether the features are the channels themselves."""
         reshaped = self.whiten or self.components or self.texture_refinement or self.superpixels
-        return self.features == ("intensity",) and not reshaped
+        return (
+            self.features == ("intensity",) and not reshaped and self.tissues not in KNOWN_CLASSES
+        )
 
     @property
     def intensity_centers(self) -> bool:

@@ -7,5 +7,6 @@ __all__, __getattr__ = exports(
     cells="object_contrast",
     field="field_of_view",
     recognition="count_bright_objects is_stained_tissue",
-    stains="optical_density separate_stains",
+    density="optical_density",
+    stains="separate_stains",
 )

@@ -84,14 +84,18 @@ def contrast_of(volume: Floats, grid: Grid, diameter: float | None, polarity: Po
 
     # Smooth as little as keeps the noise below the faintest object.
     noise = _ABOVE_NOISE * float(measure_noise(volume[None], grid)[0][0])
-    sigma = max(grid.finest, radius / 16)
+    sigma = max(0.7 * grid.finest, radius / 16)
     while noise * noise_left(grid, sigma) > _FULL * _FAINTEST * usual and sigma < radius / 4:
         sigma *= 1.25
     least = max(_FULL * _FAINTEST * usual, noise * noise_left(grid, sigma))
     least = max(least, _ABOVE_NOISE * coarse.noise)
 
-    # The opening takes out bright specks within an object, such as nucleoli.
-    own = ndimage.grey_opening(heights, coarse.window(0.6 * radius))
+    # The opening takes out bright specks, such as nucleoli. Small objects are smooth enough.
+    own = (
+        ndimage.grey_opening(heights, coarse.window(0.6 * radius))
+        if radius > 3.9 * step
+        else heights
+    )
     own = blur(ndimage.grey_dilation(own, coarse.window(2 * radius)), radius / 4, coarse.grid.steps)
     contrast = LocalMean(grid.mask, sigma, grid.steps)(volume)
     contrast = contrast - coarse.enlarged(blobs.sign * ground, volume.shape)

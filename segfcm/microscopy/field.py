@@ -1,5 +1,7 @@
 """The field of view of a micrograph that was rotated, stitched or taken through an eyepiece."""
 
+from functools import reduce
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
@@ -12,7 +14,7 @@ from segfcm.ndimage.types import Mask
 _BLACK = 0.2  # Of the median brightness.
 
 
-def field_of_view(image: ArrayLike) -> Mask:
+def field_of_view(image: ArrayLike, *, channel_axis: int | None = None) -> Mask:
     """Leave out the black padding around a micrograph.
 
     Black is padding if it reaches the border and the rest is one lit field that fills a third of
@@ -20,8 +22,10 @@ def field_of_view(image: ArrayLike) -> Mask:
 
     Parameters
     ----------
-    image : array, shape ([z,] y, x)
-        The brightness, with 0 for black.
+    image : array, shape ([z,] y, x), or with channels
+        With 0 for black.
+    channel_axis : int, optional
+        The axis of any channels.
 
     Returns
     -------
@@ -35,8 +39,10 @@ def field_of_view(image: ArrayLike) -> Mask:
     38
     """
     image = np.asarray(image)
-    whole = np.ones(image.shape, bool)
-    sparse = np.squeeze(image)[(slice(None, None, 4),) * np.squeeze(image).ndim].astype(np.float32)
+    if channel_axis is not None:
+        image = np.asarray(reduce(np.maximum, np.moveaxis(image, channel_axis, 0)))
+    whole, plain = np.ones(image.shape, bool), np.squeeze(image)
+    sparse = plain[(slice(None, None, 4),) * plain.ndim].astype(np.float32)
     if sparse.ndim < 2 or not (border(sparse) == 0).any() or np.mean(sparse > 0) < 1 / 3:
         return whole
     black = _BLACK * np.median(sparse[sparse > 0])
@@ -49,4 +55,4 @@ def field_of_view(image: ArrayLike) -> Mask:
     if Components(ndimage.binary_opening(field)).sizes.max() < 0.95 * np.count_nonzero(field):
         return whole
     # Interpolation darkens the outermost voxels.
-    return erode(fill_holes(np.squeeze(image) > black), 2, [1] * sparse.ndim).reshape(image.shape)
+    return erode(fill_holes(plain > black), 2, [1] * sparse.ndim).reshape(image.shape)

@@ -5,16 +5,17 @@ from numpy.typing import ArrayLike
 
 from segfcm.grid import Grid, as_stack
 from segfcm.microscopy.blobs import find_blobs
+from segfcm.microscopy.density import density_of, has_stain_colours, pink_share
 from segfcm.microscopy.field import field_of_view
 from segfcm.microscopy.ground import CoarseImage
 from segfcm.microscopy.levels import two_levels
-from segfcm.microscopy.stains import density_of, pink_share
 from segfcm.ndimage.components import Components
 from segfcm.ndimage.filters import LocalMean
 from segfcm.ndimage.morphology import dilate
-from segfcm.ndimage.types import Floats, Spacing
+from segfcm.ndimage.types import Box, Floats, Spacing
 
 _PIXELS = 1 << 16
+_MOST_VOXELS = 1 << 21
 _FEWEST_OBJECTS = 8
 
 
@@ -43,11 +44,13 @@ def count_bright_objects(
     >>> count_bright_objects(coins()), count_bright_objects(camera())
     (24, 0)
     """
+    box = _middle(np.shape(image))
+    image = np.asarray(image)[box]
     field = field_of_view(image)
-    stack, grid = as_stack(image, field if mask is None else field & np.asarray(mask), spacing)
-    if not grid.count:
+    stack, grid = as_stack(image, field if mask is None else field & np.asarray(mask)[box], spacing)
+    if not (highest := np.abs(stack).max()):
         return 0
-    blobs = find_blobs(stack[0], grid)
+    blobs = find_blobs(stack[0] / highest, grid)
     coarse, found = blobs.image.grid, blobs.numbers > 0
     if blobs.sign < 0 or not found.any():
         return 0
@@ -89,29 +92,18 @@ def is_stained_tissue(image: ArrayLike, *, mask: ArrayLike | None = None) -> boo
     >>> is_stained_tissue(immunohistochemistry()), is_stained_tissue(coffee())
     (True, False)
     """
-    image = np.asarray(image)
+    if not has_stain_colours(image := np.asarray(image)):
+        return False
     # Every other pixel of each block will do, and spares most of the work on a large slide.
     skip = max(int(np.sqrt(image[..., 0].size / _PIXELS) / 2), 1)
     image = image[::skip, ::skip]
-    field = field_of_view(image[..., 0] / 3 + image[..., 1] / 3 + image[..., 2] / 3)
+    field = field_of_view(image, channel_axis=-1)
     inside = field if mask is None else field & np.asarray(mask)[::skip, ::skip]
     stack, grid = as_stack(image, inside, None, -1)
     if grid.count < 1024:
         return False
     density = density_of(stack, grid)
-    sample = density[:, grid.mask][:, ::7]
-    red, green, blue = stained = sample[:, sample.max(axis=0) > 0.04]
-    if len(red) < 64:
-        return False
-    # All three stains absorb green at least as much as the mean of red and blue, or nearly so.
-    greenish = np.mean(green < (red + blue) / 2 - 0.06 * stained.max(axis=0) - 0.01)
-    if (
-        greenish > 0.2
-        or np.mean(green < 0.6 * red) > 0.15
-        or np.mean(sample.min(axis=0) > 0.5) > 0.3
-    ):
-        return False
-    if pink_share(sample) > 0.5 and greenish < 0.05 and _broad_share(density[1], grid) < 0.35:
+    if pink_share(density[:, grid.mask][:, ::7]) > 0.5 and _broad_share(density[1], grid) < 0.35:
         return True
     blueness = LocalMean(grid.mask, np.sqrt(grid.count / _PIXELS), None)(density[0] - density[2])
     blueness = blueness.clip(0)
@@ -119,11 +111,19 @@ def is_stained_tissue(image: ArrayLike, *, mask: ArrayLike | None = None) -> boo
     nuclei = Components(blueness > (low + high) / 2).sizes
     return bool(
         high - low > 0.01
-        and np.mean(sample.max(axis=0) < 0.1) > 0.12
-        and np.mean((red > 1.25 * blue) & (green > blue)) > 0.02
         and np.count_nonzero(nuclei > grid.count / 10_000) >= _FEWEST_OBJECTS
         and nuclei.max() < 0.35 * nuclei.sum()
         and _broad_share(blueness, grid) < 0.33
+    )
+
+
+def _middle(shape: tuple[int, ...]) -> Box:
+    """The middle of a large image, cut from its longest sides. It shows what the whole does."""
+    sides = list(shape)
+    while np.prod(sides) > _MOST_VOXELS:
+        sides[np.argmax(sides)] = max(sides) * 7 // 8
+    return tuple(
+        slice((n - side) // 2, (n + side) // 2) for n, side in zip(shape, sides, strict=True)
     )
 
 

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from segfcm.errors import InputError
-from segfcm.grid import Grid, as_stack, from_stack
+from segfcm.grid import Grid
+from segfcm.microscopy.density import STAINED, colour_stack, density_of, pink_share
 from segfcm.microscopy.levels import two_levels
 from segfcm.ndimage.components import Components
 from segfcm.ndimage.filters import LocalMean, blur
@@ -21,14 +22,11 @@ Counterpart = Literal["eosin", "DAB"]
 
 DAB_THRESHOLD = 0.6
 """The optical density that the core of a positive patch exceeds."""
-STAINED = 0.06
-"""The optical density, in the most absorbed channel, that parts tissue from glass."""
 
 # Ruifrok and Johnston's densities in red, green and blue, of one unit of each stain.
 _HAEMATOXYLIN = (0.65, 0.70, 0.29)
 _DAB = (0.27, 0.57, 0.78)
 _EOSIN_RED = 0.2  # Of its green. Scanners show more than the 0.07 that they measured.
-_DARKEST = 1.5  # A camera records little but noise above this density.
 _FAINTEST_NUCLEI = {
     "eosin": 0.08,
     "DAB": 0.025,
@@ -47,32 +45,6 @@ class Stains:
     shares: Floats
     """Shape (3, [z,] y, x): how far each pixel belongs to each name. They sum to 1."""
     warnings: tuple[str, ...] = ()
-
-
-def optical_density(image: ArrayLike, *, mask: ArrayLike | None = None) -> Floats:
-    """Convert a bright-field picture to the optical density of each colour.
-
-    By Beer and Lambert's law, the density is proportional to the amount of stain. White is taken
-    from the brightest fiftieth of the picture, so that the lamp's colour and strength drop out.
-
-    Parameters
-    ----------
-    image : array, shape ([z,] y, x, 3)
-        Red, green and blue, with 0 for black.
-    mask : array of bool, shape ([z,] y, x), optional
-        The pixels that count.
-
-    Returns
-    -------
-    array of float32, shape ([z,] y, x, 3)
-        -log10 of the share of light that passes, at most 1.5; 0 outside `mask`.
-
-    Examples
-    --------
-    >>> optical_density([[[200, 200, 200], [20, 200, 200]]])[0, 1].round(2).tolist()
-    [1.0, 0.0, 0.0]
-    """
-    return from_stack(density_of(*_colour_stack(image, mask, None)), image, -1)
 
 
 def separate_stains(
@@ -123,27 +95,8 @@ def separate_stains(
     """
     if counterpart not in (None, "eosin", "DAB"):
         raise InputError(f"counterpart must be eosin or DAB, got {counterpart!r}")
-    found = stains_of(*_colour_stack(image, mask, spacing), counterpart, dab_threshold, diameter)
+    found = stains_of(*colour_stack(image, mask, spacing), counterpart, dab_threshold, diameter)
     return Stains(found.names, found.shares.reshape(3, *np.shape(image)[:-1]), found.warnings)
-
-
-def density_of(stack: Floats, grid: Grid) -> Floats:
-    """`optical_density` of (3, z, y, x) colours."""
-    sample = stack.reshape(3, -1)[:, subsample(grid.sample, 20_011)]
-    light = sample.sum(axis=0)
-    white = np.median(sample[:, light >= np.quantile(light, 0.98)], axis=1)
-    # Where no glass shows, the palest stain must not pass for the lamp's colour.
-    white = white.clip(max(0.9 * white.max(), 1e-30))
-    white = white[:, None, None, None]
-    density = np.maximum(stack, white * 10**-_DARKEST)
-    np.log10(np.divide(white, density, out=density), out=density)
-    return np.multiply(density, grid.mask, out=density)
-
-
-def pink_share(density: Floats) -> float:
-    """The share of the stained samples, (3, n), that absorb green much the most, as eosin does."""
-    red, green, blue = density[:, density.max(axis=0) > STAINED]
-    return np.count_nonzero(green > 1.3 * np.maximum(red, blue)) / max(len(green), 1)
 
 
 def stains_of(
@@ -175,17 +128,6 @@ def stains_of(
         nuclei *= 1 - other
     shares = np.stack([(1 - nuclei - other).clip(0), nuclei, other]) * grid.mask
     return Stains(("background", "haematoxylin", counterpart), shares, tuple(warnings))
-
-
-def _colour_stack(
-    image: ArrayLike, mask: ArrayLike | None, spacing: Spacing | None
-) -> tuple[Floats, Grid]:
-    if np.shape(image)[-1:] != (3,):
-        raise InputError(f"stains need red, green and blue last, got shape {np.shape(image)}")
-    stack, grid = as_stack(image, mask, spacing, -1)
-    if not grid.count:
-        raise InputError("the mask is empty, or every pixel is NaN; nothing is left to measure")
-    return stack, grid
 
 
 def _radius(nuclear: Floats, grid: Grid, faintest: float) -> float:

@@ -11,6 +11,7 @@ from segfcm.config.solver import MOST_CLUSTERS
 from segfcm.errors import InputError, SettingsError
 from segfcm.kernels import to_host
 from segfcm.pipeline.auxiliary import AuxiliaryInputs
+from segfcm.pipeline.classes import CLASSES
 from segfcm.pipeline.preprocessed import PreprocessedImage
 from segfcm.pipeline.sample import Sample, Source
 from segfcm.pipeline.tissues import TISSUES
@@ -129,7 +130,9 @@ def first_centers(
     """Combine prior maps, ranges, anchors, seeds and given centres. Later ones overrule."""
     settings, features = source.settings, sample.features
     centers, fixed = np.full((clusters, len(features)), np.nan), np.zeros(clusters, bool)
-    for k, prior in enumerate(() if sample.priors is None else sample.priors):
+    if known := CLASSES.get(settings.tissues):
+        centers[:], fixed[:] = known.centers, True
+    for k, prior in enumerate(() if known or sample.priors is None else sample.priors):
         if not prior.any():
             raise InputError(f"the range or prior of label {k + 1} leaves it no voxel; widen it")
         if k < len(settings.priors) or prior.min() < 1:

@@ -16,6 +16,7 @@ from segfcm.model import Model
 from segfcm.ndimage.subsampling import subsample
 from segfcm.partition import Record
 from segfcm.pipeline import constraints
+from segfcm.pipeline.classes import CLASSES
 from segfcm.pipeline.constraints import Start, membership_prior
 from segfcm.pipeline.gain import with_own_gain
 from segfcm.pipeline.predict import neighbour_problem
@@ -70,6 +71,8 @@ def _count(source: Source) -> tuple[int, Fit]:
     settings, nothing = source.settings, Fit(np.empty((0, 0)))
     drawn = source.sample().drawn if settings.seeds else []
     least, listed = constraints.clusters_described(settings, drawn)
+    if known := CLASSES.get(settings.tissues):
+        return len(known.centers), nothing
     if settings.clusters != "auto":
         return settings.clusters, nothing
     # Strokes of two kinds on a photograph name all the things that the user wants.
@@ -84,6 +87,8 @@ def _count(source: Source) -> tuple[int, Fit]:
 
 
 def _solve(source: Source, sample: Sample, clusters: int | str, start: Start | None = None) -> Fit:
+    if start and source.settings.tissues in CLASSES:
+        return Fit(start.centers)
     m, options = source.settings.m, source.settings
     centers = start.centers if start and start.given.any() else None
     fixed = start.fixed if start and start.fixed.any() else None
@@ -149,6 +154,8 @@ def _in_label_order(
     """Sort the clusters. Also say where a number that the user gave is not its label."""
     seeded = constraints.seed_labels(sample.drawn, len(named))
     kept = [label - 1 for label in seeded.values()]
+    if source.settings.tissues in CLASSES:
+        kept = list(range(len(named)))
     order = label_order(model.levels, colour=source.colour, kept=kept)
     model = model.reordered(order)
     if sample.priors is None:

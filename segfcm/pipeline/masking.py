@@ -83,6 +83,18 @@ def _foreground(image: Image, valid: Mask | None, settings: Settings) -> Mask:
     return preprocess.foreground_mask(_grey(image), spacing=image.spacing, valid=valid)
 
 
+def _body(image: Image, valid: Mask | None, settings: Settings) -> Mask:
+    from segfcm.anatomy.body import body_axis, body_mask
+
+    return body_mask(_grey(image), spacing=image.spacing, valid=valid, axis=body_axis(image))
+
+
+def _field(image: Image, valid: Mask | None, settings: Settings) -> Mask:
+    from segfcm.microscopy.field import field_of_view
+
+    return field_of_view(image.array, channel_axis=-1 if image.channels > 1 else None)
+
+
 def _automatic(image: Image, valid: Mask | None, settings: Settings) -> Mask | None:
     if not (image.medical or _is_stripped_array(image)):
         return None
@@ -103,7 +115,9 @@ class MaskRule(NamedTuple):
 
 MASKS = {
     "auto": MaskRule(_automatic, in_blocks=True),
+    "body": MaskRule(_body),
     "brain": MaskRule(_brain),
+    "field": MaskRule(_field),
     "foreground": MaskRule(_foreground),
     "none": MaskRule(lambda *_: None, in_blocks=True),
 }

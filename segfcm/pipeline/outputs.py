@@ -12,6 +12,7 @@ from segfcm.errors import SettingsError
 from segfcm.image import Image
 from segfcm.partition import Partition, Table
 from segfcm.pipeline.auxiliary import AuxiliaryInputs, all_channels
+from segfcm.pipeline.objects import cutout_of, objects_of
 from segfcm.pipeline.preprocessed import PreprocessedImage
 from segfcm.progress import stage
 
@@ -83,6 +84,10 @@ OUTPUTS = {
     "corrected": Output(_corrected, "scalar"),
     "uncertainty": Output(lambda run: Product(run.partition.uncertainty()), "scalar", True),
     "regions": Output(_regions, "regions"),
+    "objects": Output(
+        lambda run: Product(*objects_of(run.partition, run.image, run.settings)), "regions"
+    ),
+    "cutout": Output(lambda run: Product(cutout_of(run.partition, run.settings)), "labels"),
 }
 """By the map's name. It is asked for in `maps`, or by a setting of that name."""
 

@@ -1,7 +1,7 @@
 """An image as the stages pass it on: normalised, and cut to the box around its mask."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,16 @@ from segfcm.kernels import Array, backend
 from segfcm.model import Normalisation
 from segfcm.parallel import map_ranges
 from segfcm.pipeline.auxiliary import Channel
+
+
+class Classes(NamedTuple):
+    """The clusters of one image, where `pipeline/classes.py` knows them before any fit."""
+
+    names: tuple[str, ...]
+    features: NDArray[np.float32]
+    """Shape (features, z, y, x), and 0 outside the mask."""
+    priors: NDArray[np.float32] | None = None
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +44,7 @@ class PreprocessedImage:
     further: tuple[Channel, ...] = ()
     """The further channels as they were acquired, on the whole image's grid."""
     warnings: tuple[str, ...] = ()
+    classes: Classes | None = None
 
     def crop(self, array: NDArray[Any]) -> NDArray[Any]:
         """An array of the image's shape, as (z, y, x) on this grid."""

@@ -12,6 +12,7 @@ from segfcm.model import Model
 from segfcm.partition import Partition, Record
 from segfcm.pipeline.adapt import fit_or_adapt
 from segfcm.pipeline.auxiliary import AuxiliaryInputs, Channel, all_channels
+from segfcm.pipeline.classes import with_classes
 from segfcm.pipeline.outputs import Run, wanted_outputs, with_outputs
 from segfcm.pipeline.predict import on_input_grid, predict
 from segfcm.pipeline.preprocess import preprocess
@@ -33,8 +34,9 @@ def partition(
     memberships = predict(representation, model)
     del representation  # Its features are as large as the image.
     labels, memberships = on_input_grid(memberships, prepared)
+    names = prepared.classes.names if prepared.classes else None
     found = described(
-        image, prepared.further, labels, memberships, model, record, prepared.warnings
+        image, prepared.further, labels, memberships, model, record, prepared.warnings, names
     )
     return with_outputs(Run(image, settings, auxiliary, prepared, found))
 
@@ -44,6 +46,7 @@ def source_of(
 ) -> tuple[PreprocessedImage, Representation]:
     """The image ready to be sampled and predicted; with a `given` model, in that one's space."""
     prepared = preprocess(image, settings, auxiliary, given.normalisation if given else None)
+    prepared = with_classes(image, prepared, settings)
     return prepared, represent(prepared, settings, auxiliary, given.projection if given else None)
 
 
@@ -55,10 +58,13 @@ def described(
     model: Model,
     record: Record,
     warnings: tuple[str, ...] = (),
+    known_names: tuple[str, ...] | None = None,
 ) -> Partition:
     """The partition with these maps: its centres measured, and its tissues named."""
     settings, centers = model.settings, model.input_centers
     contrast, tissues = TISSUES[settings.tissues].names(image, settings, centers)
+    if known_names:  # A tissue that is absent has no centre to report.
+        tissues, centers = known_names, np.full_like(centers, np.nan)
     if not settings.fix_centers:
         _measure_centers(centers, all_channels(image, further), labels, image.colour)
     warnings = (*image.notes, *warnings, *record.warnings)

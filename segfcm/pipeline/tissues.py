@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from segfcm.config import Settings
 from segfcm.image import Image
 from segfcm.pipeline import brain
+from segfcm.pipeline.classes import CLASSES
 from segfcm.pipeline.preprocessed import PreprocessedImage
 
 Vector = NDArray[np.float64]
@@ -30,5 +31,8 @@ class Tissues:
 
 TISSUES = {
     "none": Tissues(),
+    **dict.fromkeys(
+        CLASSES, Tissues(priors=lambda image, _: image.classes.priors if image.classes else None)
+    ),
     "brain": Tissues(names=brain.name_tissues, missing=brain.csf_anchor, always_present=3),
 }

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import nibabel as nib
 import numpy as np
 import pytest
+from kinds_phantoms import balls, fluorescence, trunk
 from phantoms import SAMPLES, blobs, dice
 from PIL import Image
 
@@ -52,6 +53,9 @@ CASES = {
     "one class of seeds": (IMAGE, {"clusters": 3, "seeds": seeds(0, 0, 1)}),
     "a second channel": (IMAGE, {"clusters": 3, "channel": [blobs(levels=(9, 2, 5), noise=1)[0]]}),
     "scarce CSF": (scarce_csf(), {"preset": "brain-mr", "contrast": "t1", "mask": "none"}),
+    "cells": (fluorescence(balls((120, 150), [8] * 20)), {"preset": "cells"}),
+    "body CT": (trunk()[0][12], {"preset": "body-ct"}),
+    "stain": ("photo", {"preset": "stain"}),
     "photo": ("photo", {}),
     "texture": ("photo", {"preset": "texture", "max_clusters": 4}),
 }

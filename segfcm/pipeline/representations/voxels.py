@@ -157,7 +157,10 @@ def voxel_representation(
 ) -> VoxelRepresentation:
     """The voxels of `image`, with the features that the settings name."""
     features = image.values
-    if not settings.plain_intensity:
+    if image.classes:
+        features, count = beside(features, image.classes.features), len(image.classes.features)
+        projection = Projection(np.zeros(count), np.eye(count))
+    elif not settings.plain_intensity:
         from segfcm.features.blocks import projected_features
 
         stack, projection = projected_features(
