@@ -176,5 +176,5 @@ def test_a_given_spacing_means_the_same_for_an_image_and_its_path():
     )
     assert by_image.image.spacing == (1, 1, 1)
     assert (by_image.clusters, by_image.warnings) == (by_path.clusters, by_path.warnings)
-    with pytest.raises(InputError, match="image is 3-D"):
+    with pytest.raises(InputError, match="is 3-D"):
         segfcm.segment(segfcm.read(path), spacing=(1, 1))
