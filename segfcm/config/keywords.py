@@ -30,6 +30,10 @@ class Keywords(TypedDict, total=False):
     """Keep at most this many principal components. By default, all."""
     contrast: Literal['t1', 't2', 'ct'] | None
     """The contrast of a brain scan, where the header does not give it."""
+    cutout: ArrayLike | None
+    """Write this label or tissue as a mask, and a picture as a transparent PNG."""
+    dab_threshold: float | None
+    """The optical density that the core of a positive patch exceeds."""
     deep_model: str | None
     """The DINOv2 model of deep features: a name on the hub, or a folder."""
     denoise: Literal['none', 'gaussian', 'median', 'nlm'] | None
@@ -38,6 +42,8 @@ class Keywords(TypedDict, total=False):
     """The Gaussian's sigma in mm. By default it follows the noise."""
     device: Literal['cpu', 'cuda'] | None
     """Where the kernels run."""
+    diameter: float | None
+    """The width of a cell or nucleus in pixels. By default it is measured."""
     feature_weights: Mapping[Any, Any] | str | None
     """The weight of a block, as in lab=1,position=0.3. The default is 1."""
     features: Sequence[Literal['intensity', 'rgb', 'hsv', 'lab', 'position', 'glcm', 'wavelet', 'filter-bank', 'deep']] | str | None
@@ -65,7 +71,7 @@ class Keywords(TypedDict, total=False):
     maps: Sequence[Literal['bias-field', 'corrected', 'uncertainty']] | str | None
     """Further maps to write."""
     mask: Any
-    """A mask file, or brain, foreground, none or auto."""
+    """A mask file, or brain, body, field, foreground, none or auto."""
     max_clusters: int | None
     """The most that auto tries."""
     max_iter: int | None
@@ -74,6 +80,10 @@ class Keywords(TypedDict, total=False):
     """The fuzzy c-means variant."""
     metric: Literal['euclidean', 'cosine', 'mahalanobis'] | None
     """The distance between features."""
+    min_membership: float | None
+    """Drop objects whose mean membership is lower."""
+    min_object: int | None
+    """Drop objects of fewer voxels. By default, far below the typical."""
     min_region: int | None
     """A region of fewer voxels joins a neighbour. By default 1 in 2000, 64 at most."""
     model: Any
@@ -82,10 +92,14 @@ class Keywords(TypedDict, total=False):
     """Refine the memberships with a Markov random field."""
     mrf_strength: float | None
     """The weight of the MRF. By default it follows the noise."""
+    objects: ArrayLike | None
+    """Number and measure the separate things of this label or tissue, or none."""
     outliers: Literal['lone', 'all', 'none'] | None
     """Which far values are clipped: single voxels, all or none."""
     overwrite: bool | None
     """Replace an edited result, or another input's."""
+    polarity: Literal['auto', 'bright', 'dark'] | None
+    """Whether cells are brighter or darker than their ground."""
     preset: str | PathLike[str] | None
     """A preset, a TOML pipeline or a result.json. By default the image decides."""
     priors: Any
@@ -112,6 +126,10 @@ class Keywords(TypedDict, total=False):
     """Voxel size in mm, in array order: [z,]y,x."""
     spatial_strength: float | None
     """The weight of neighbours. By default it follows the noise."""
+    split_objects: bool | None
+    """Cut objects that touch apart at their necks."""
+    stain: Literal['auto', 'eosin', 'dab'] | None
+    """The stain beside haematoxylin."""
     superpixels: int | None
     """Cluster about this many superpixels; 0: voxels."""
     texture_refinement: bool | None
@@ -122,7 +140,7 @@ class Keywords(TypedDict, total=False):
     """The sigma over which texture is averaged. It follows texture_scale."""
     threads: int | None
     """By default, one a core."""
-    tissues: Literal['none', 'brain'] | None
+    tissues: Literal['none', 'brain', 'cells', 'stains', 'body'] | None
     """The tissues that the clusters stand for. It guides and names them."""
     tol: float | None
     """Stop at this centre shift, relative to the spread."""
