@@ -9,14 +9,13 @@ from scipy import ndimage
 from segfcm.anatomy.lesions import lesion_membership
 from segfcm.ndimage.components import Components, fill_holes
 from segfcm.ndimage.filters import blur, wide_mean
-from segfcm.ndimage.morphology import close, dilate, erode
+from segfcm.ndimage.morphology import dilate
 from segfcm.ndimage.resampling import block_sizes, enlarge, shrink
 from segfcm.ndimage.types import Floats, Mask, Spacing
 
 # Scores count from the median of grey matter, in units of its spread. Normal cortex reaches 2.5.
-# Of each pair, the first holds where the prior of white matter is 0 and the second where it is 1.
-_CORE = (4.5, 3.0)
-_MARGIN = (2.5, 0.5)
+# A voxel's score must exceed these by minus the logarithm of its prior of white matter.
+_CORE, _MARGIN = 3.0, 0.6
 _ISLAND_CORE = 1.5
 _SMALLEST, _LARGE = 8, 1000  # mm³
 _FLUID = 0.7  # Of grey matter's intensity. What is darker holds fluid.
@@ -94,23 +93,23 @@ def find_hyperintensities(
     priors = priors or Priors.from_depth(flair, mask, spacing)
     values = blur(np.nan_to_num(flair), 0.5, spacing)
     normal = _NormalBrain(values, mask, priors, spacing)
-    score, fluid = normal.scores(values * mask)
-    prior = normal.white_prior()
+    score, prior = normal.scores(values * mask), normal.white_prior()
+    surprise = -np.log(prior + np.float32(0.01))
+    wet = blur(score < normal.fluid_score, 2, spacing)
+    surprise[wet > 0.35] = np.inf  # Thin and bright: the septum, the choroid plexus, dura and fat.
 
-    def by_prior(ends: tuple[float, float]) -> Floats:
-        return ends[0] + (ends[1] - ends[0]) * prior
-
-    cores = blur(score.clip(normal.white_score), 0.6, spacing) > by_prior(_CORE)
-    cores &= normal.interior()
+    cores = blur(score.clip(normal.white_score), 0.6, spacing) > _CORE + surprise
     if mask.ndim == 3:  # In a slice, the cortex itself falls apart into islands.
-        cores |= _islands(score, fluid, prior, spacing) & (score > _ISLAND_CORE)
+        cores |= _islands(score, wet, prior, spacing) & (score > _ISLAND_CORE)
     if not cores.any():
         return np.zeros_like(score)
-    possible = score > by_prior(_MARGIN)
+    possible = score > _MARGIN + surprise
     membership = lesion_membership(
-        score, cores, normal.white_score, possible, spacing, reach=6, odds=2.5
+        score, cores, normal.white_score, possible, spacing, reach=5, odds=2.3
     )
-    return membership * (mask & _in_white_matter(membership > 0.5, prior, white_matter, spacing))
+    return membership * (
+        mask & _in_white_matter(membership > 0.5, prior, wet, white_matter, spacing)
+    )
 
 
 class _NormalBrain:
@@ -123,9 +122,9 @@ class _NormalBrain:
         every = tuple(slice(None, None, size) for size in self._blocks)
         values, inside = values[every], shrink(mask, self._blocks) > 0.9
         self._white_prior = shrink(priors.white, self._blocks)
-        self._tissue = inside & (values > _FLUID * np.median(values[inside]))
-        grey = all_grey = self._tissue & (priors.grey[every] > 0.6)
-        white = all_white = self._tissue & (self._white_prior > 0.9)
+        tissue = inside & (values > _FLUID * np.median(values[inside]))
+        grey = all_grey = tissue & (priors.grey[every] > 0.6)
+        white = all_white = tissue & (self._white_prior > 0.9)
 
         self._field, even = np.ones_like(values), values
         for _ in range(3):  # Lesions are left out, or the field would absorb the large ones.
@@ -138,20 +137,14 @@ class _NormalBrain:
             even = values / self._field
         self._level, self._spread = _level_and_spread(even[grey])
         self.white_score = float(np.median(even[white]) - self._level) / self._spread
+        self.fluid_score = (_FLUID - 1) * self._level / self._spread
 
-    def scores(self, values: Floats) -> tuple[Floats, Mask]:
-        """Each voxel's score, and whether it holds fluid."""
-        even: Floats = values / self._enlarged(self._field)
-        return (even - self._level) / np.float32(self._spread), even < _FLUID * self._level
+    def scores(self, values: Floats) -> Floats:
+        return (values / self._enlarged(self._field) - self._level) / np.float32(self._spread)
 
     def white_prior(self) -> Floats:
         """Blurred, since the folds of two brains never match."""
-        return self._enlarged(blur(self._white_prior, 2, self._steps))
-
-    def interior(self) -> Mask:
-        """The brain without its surface, where scraps of dura and fat are bright."""
-        whole = fill_holes(close(self._tissue, 4, self._steps))
-        return self._enlarged(erode(whole, 2, self._steps)) > 0.5
+        return self._enlarged(blur(self._white_prior, 1.5, self._steps))
 
     def _enlarged(self, coarse: NDArray[Any]) -> Floats:
         return enlarge(coarse, self._blocks, self._shape)
@@ -168,22 +161,22 @@ def _volumes(counts: NDArray[Any], spacing: Spacing) -> NDArray[Any]:
     return (counts * np.prod(spacing)) ** (3 / len(spacing))
 
 
-def _islands(score: Floats, fluid: Mask, prior: Floats, spacing: Spacing) -> Mask:
+def _islands(score: Floats, wet: Floats, prior: Floats, spacing: Spacing) -> Mask:
     """Small bright regions that touch neither the cortex, which is one large sheet, nor fluid."""
     parts = Components(score > 0)
     sizes = _volumes(parts.sizes, spacing)
-    dry = parts.mean(dilate(fluid, 2, spacing)) < 0.1
-    return parts.select((sizes > _SMALLEST) & (sizes < _LARGE) & dry & (parts.mean(prior) > 0.4))
+    dry = parts.mean(wet) < 0.03
+    return parts.select((sizes > _SMALLEST) & (sizes < _LARGE) & dry & (parts.mean(prior) > 0.3))
 
 
 def _in_white_matter(
-    lesions: Mask, prior: Floats, white_matter: Mask | None, spacing: Spacing
+    lesions: Mask, prior: Floats, wet: Floats, white_matter: Mask | None, spacing: Spacing
 ) -> Mask:
     """The surroundings of all `lesions` but the choroid plexus and other bright grey matter."""
     parts = Components(dilate(lesions, 2.5, spacing))
     counts = parts.sum(lesions)
-    likely = parts.sum(prior * lesions) > 0.3 * counts
+    likely = parts.sum(prior * lesions) > 0.25 * counts
     if white_matter is not None:
         ring = ~dilate(lesions, 1, spacing)
-        likely &= parts.sum(white_matter & ring) >= 0.6 * parts.sum(ring)
+        likely &= parts.sum(ring * (white_matter - 3 * wet)) >= 0.2 * parts.sum(ring)
     return parts.select(likely | (_volumes(counts, spacing) > _LARGE))
