@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from segfcm.grid import Grid, box_offsets
 from segfcm.jit import kernel
 from segfcm.kernels.formulas import ONE, f32, larger, smaller
-
-Floats = NDArray[np.float32]
+from segfcm.ndimage.types import Floats, Mask
 
 FAR = f32(1e12)
 """The distance to a voxel that no path reaches."""
@@ -26,6 +25,10 @@ class Lattice:
     """
 
     grid: Grid
+
+    @property
+    def inside(self) -> Mask:
+        return self.grid.mask.ravel()
 
     @cached_property
     def _offsets(self) -> NDArray[np.intp]:
@@ -46,14 +49,14 @@ class Lattice:
         return np.linalg.norm(steps, axis=1, keepdims=True).astype(f32)
 
     @cached_property
-    def linked(self) -> NDArray[np.bool_]:
+    def linked(self) -> Mask:
         """Which links have both ends inside the mask."""
         mask = self.grid.mask
         padded, (depth, height, width) = np.pad(mask, 1), mask.shape
         ends = [
             padded[z : z + depth, y : y + height, x : x + width] for z, y, x in self._offsets + 1
         ]
-        return (np.array(ends) & mask).reshape(len(ends), mask.size)
+        return np.array(ends, bool).reshape(len(ends), mask.size) & self.inside
 
     def contrast(self, features: Floats) -> Floats:
         """The squared difference of `features`, (features, n), along each link."""
@@ -62,7 +65,7 @@ class Lattice:
             row[:-shift] = np.square(features[:, shift:] - features[:, :-shift]).sum(axis=0)
         return out * self.linked
 
-    def distances(self, sources: NDArray[np.bool_], costs: Floats) -> Floats:
+    def distances(self, sources: Mask, costs: Floats) -> Floats:
         """The least sum of the links' `costs` on a path from any of `sources` to each voxel."""
         out = np.where(sources, f32(0), FAR)
         _relax(out, np.where(self.linked, costs, FAR).astype(f32), self.shifts)
