@@ -23,6 +23,8 @@ CERTAIN = 200
 _BLOCKS_IN_A_SLICE, _BLOCKS_IN_A_VOLUME = 14_000, 160_000
 _LAB_WEIGHTS = np.array([1, 2, 2], np.float32).reshape(3, 1, 1, 1) / np.float32(100)
 _TEXTURE_WEIGHT = 1.5
+_FLAT = 1e-3
+"""The least scale, so that rounding in a flat region is never taken for contrast."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,12 +109,12 @@ class Blocks:
         """The means on scales that compare: CIELAB, with shading halved, or each one's spread."""
         if self.rgb:
             return (lab_block(self.means[:, None, None]) * _LAB_WEIGHTS).reshape(3, -1)
-        return self.means / self._spreads[:, None]
+        return (self.means - self.means[:, self.lattice.inside][:, :1]) / self._spreads[:, None]
 
     @cached_property
     def _spreads(self) -> Floats:
         spreads = self.means[:, self.lattice.inside].std(axis=1)
-        return np.where(spreads > 0, spreads, np.float32(1))
+        return np.maximum(spreads, _FLAT * np.abs(self.means).max(axis=1) + 1e-30)
 
     def features(self, marked: Mask) -> Floats:
         """Smoothed colours, then the roughness within a slice: (channel + 1, blocks).
@@ -131,14 +133,14 @@ class Blocks:
         features = np.concatenate([smoothed, texture])
         features -= features[:, marked].mean(axis=1, keepdims=True)
         apart = np.linalg.norm(features[:, self.lattice.inside], axis=0)
-        return features / (max(np.median(apart), 0.1 * apart.mean()) or 1)
+        return features / max(np.median(apart), 0.1 * apart.mean(), _FLAT)
 
     def slopes(self, rows: Floats) -> Floats:
         """How fast `rows` change along each link, where 1 is typical of these surroundings."""
         slopes = np.sqrt(self.lattice.contrast(rows)) / self.lattice.lengths
         # Square roots keep a few strong edges from setting the scale.
         typical = (np.sqrt(slopes).sum() / max(int(self.lattice.linked.sum()), 1)) ** 2
-        return slopes / (1.8 * typical or 1)
+        return slopes / max(1.8 * typical, _FLAT)
 
     def affinities(self) -> Floats:
         """What it costs to cut each link: 1 over its length where flat, and little on an edge."""
