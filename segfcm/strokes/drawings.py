@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from segfcm.errors import InputError
 from segfcm.ndimage.types import Floats, Mask
+from segfcm.strokes.blocks import reached_from
 
 Colours = NDArray[np.uint8]
 """Shape (n, 3): red, green and blue."""
@@ -132,11 +133,13 @@ def _has_hard_edges(codes: NDArray[Any], drawn: Mask) -> bool:
 
 def _without_fringe(numbers: NDArray[Any]) -> NDArray[Any]:
     """Drop the outline of lower numbers that a soft brush leaves around a stroke."""
-    outline = (numbers > 0) & (ndimage.minimum_filter(numbers, 3, axes=(-2, -1)) == 0)
-    highest = ndimage.maximum_filter(numbers, 3, axes=(-2, -1))
-    if (outline & (numbers < highest)).sum() <= 0.15 * (outline & (highest > 1)).sum():
+    if np.mean(numbers > 0) > 0.5:  # A whole label map has thin regions of its own.
         return numbers
-    return numbers * (numbers == ndimage.maximum_filter(numbers, 5, axes=(-2, -1)))
+    bodies = (numbers > 0) & (numbers == ndimage.maximum_filter(numbers, 3, axes=(-2, -1)))
+    kept = np.zeros_like(numbers)
+    for number in np.unique(numbers[bodies]):
+        kept[reached_from(bodies, numbers == number)] = number
+    return kept
 
 
 def _half_height(strength: Floats) -> Mask:
