@@ -36,7 +36,9 @@ def load_strokes(role: str, given: Any, onto: Image) -> Drawn:
 
             alpha = drawing.opacity
             opacity = None if alpha is None else np.reshape(alpha, onto.shape)
-            picture = _with_channels(onto.array, onto) if onto.colour or onto.channels == 1 else None
+            picture = (
+                _with_channels(onto.array, onto) if onto.colour or onto.channels == 1 else None
+            )
             numbers, colours = decode_drawing(_with_channels(numbers, onto), picture, opacity)
             if colours is not None and role == "seeds" and len(colours):
                 key = ", ".join(f"{colour_name(c)} as {k}" for k, c in enumerate(colours, 1))
@@ -63,7 +65,9 @@ def _as_drawing(role: str, given: Any, onto: Image) -> Image:
         )
     if not rgb:
         return Image(array)
-    return Image(array[..., :3], 3, colour=True, opacity=array[..., 3] if array.shape[-1] > 3 else None)
+    return Image(
+        array[..., :3], 3, colour=True, opacity=array[..., 3] if array.shape[-1] > 3 else None
+    )
 
 
 def _is_picture(drawing: Image) -> bool:

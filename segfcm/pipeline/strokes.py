@@ -12,30 +12,42 @@ from segfcm.config import Request, Settings
 from segfcm.config.features import FeatureSettings
 from segfcm.config.settings import ClusterSettings, ConstraintSettings, PreprocessSettings
 from segfcm.config.solver import SolverSettings
+from segfcm.image import Image
 from segfcm.kernels import backend, to_host
 from segfcm.model import Model, Projection
 from segfcm.ndimage.types import Floats
 from segfcm.palette import palette
 from segfcm.partition import Partition
 from segfcm.pipeline.auxiliary import AuxiliaryInputs
+from segfcm.pipeline.choose import Choice
 from segfcm.pipeline.constraints import hold_seeds, seed_labels, seed_map
 from segfcm.pipeline.preprocessed import PreprocessedImage
 from segfcm.progress import stage
 
 _GROUPS = (PreprocessSettings, FeatureSettings, ClusterSettings, SolverSettings, ConstraintSettings)
-_OF_THE_FIT = {name for group in _GROUPS for name in group.model_fields} - {
-    *("clusters", "seeds", "corrections")
-} | {"superpixels", "channel_weights"}
+_OF_THE_FIT = {name for group in _GROUPS for name in group.model_fields}
+_OF_THE_FIT |= {"superpixels", "channel_weights"}
+_OF_THE_FIT -= {"clusters", "seeds", "corrections"}
 
 
-def marks_one_object(settings: Settings, auxiliary: AuxiliaryInputs) -> bool:
+def marks_one_object(settings: Settings, seeds: NDArray[Any] | None) -> bool:
     """Whether there are two clusters, both drawn, that stand for no named tissues."""
-    drawn = _drawn_numbers(auxiliary.seeds)
+    drawn = _drawn_numbers(seeds)
     # As in any fit, seeds of 1 and 3 ask for three clusters, while 1 and 255 ask for two.
     counted = len(drawn) == 2 and not 2 < drawn[1] <= settings.max_clusters
     two = len(drawn) == 2 if settings.clusters == 2 else settings.clusters == "auto" and counted
     listed = max(len(settings.centers or ()), len(settings.priors), *settings.ranges, 0)
     return two and settings.tissues == "none" and max(listed, *settings.anchors, 0) <= 2
+
+
+def preset_for_seeds(image: Image, settings: Settings, seeds: NDArray[Any] | None) -> Choice | None:
+    """The general preset, if no preset is named and the seeds mark one object."""
+    # On a head, two kinds of seeds are two of its three tissues, unless two clusters are asked for.
+    head = image.acquisition.structural_head or settings.contrast
+    if not marks_one_object(settings, seeds) or (head and settings.clusters == "auto"):
+        return None
+    preset = "photo" if image.colour and image.ndim == 2 else "scan"
+    return Choice(preset, "the seeds mark one object")
 
 
 def needs_no_fit(settings: Settings) -> bool:

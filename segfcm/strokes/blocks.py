@@ -91,7 +91,9 @@ class Blocks:
     @cached_property
     def _edge_gain(self) -> Floats | float:
         inside = self.lattice.grid.mask
-        return 1 if inside.all() else 1 / enlarge(inside, self.sizes, self.grid.mask.shape).clip(1e-6)
+        return (
+            1 if inside.all() else 1 / enlarge(inside, self.sizes, self.grid.mask.shape).clip(1e-6)
+        )
 
     def blurred(self, rows: NDArray[Any], sigma: float) -> Floats:
         """Each of `rows`, (k, blocks), after a Gaussian filter of `sigma` blocks."""

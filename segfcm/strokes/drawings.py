@@ -205,7 +205,9 @@ def _alike(colours: Floats, pen: Floats) -> Mask:
     """Which `colours` are near the pen's, or of its hue, as thin or translucent paint is."""
     tints, tint = colours - colours.mean(axis=-1, keepdims=True), pen - pen.mean()
     chromas, chroma = np.linalg.norm(tints, axis=-1), np.linalg.norm(tint)
-    same_hue = (tints @ tint > _SAME_HUE * chromas * chroma) & (np.minimum(chromas, chroma) > _NOISE)
+    same_hue = (tints @ tint > _SAME_HUE * chromas * chroma) & (
+        np.minimum(chromas, chroma) > _NOISE
+    )
     return same_hue | (np.abs(colours - pen).max(axis=-1) < _PAINT)
 
 

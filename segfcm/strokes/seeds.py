@@ -93,7 +93,9 @@ def _search(whole: Blocks, thing: Mask, ground: Mask) -> tuple[Box, Floats]:
     steps, found = whole.grid.steps, np.zeros_like(thing)
 
     def around(where: Mask, share: float) -> Box:
-        return bounding_box(where, share * longest_side(where, steps) + 4 * whole.grid.finest, steps)
+        return bounding_box(
+            where, share * longest_side(where, steps) + 4 * whole.grid.finest, steps
+        )
 
     box = around(thing | ground, 0.15)
     while True:
@@ -139,7 +141,10 @@ def _cut(blocks: Blocks, thing: Mask, ground: Mask) -> Floats:
     turns = np.sqrt(lattice.contrast(np.tanh(looks[None] / 2)))
     paths = lattice.lengths * (0.1 + blocks.slopes(features)) + 3 * turns
     prior = CERTAIN * (thing.astype(np.float32) - ground)
-    for weight, costs, reach in ((_DISTANCE_WEIGHT, lattice.lengths, 0.6), (_PATH_WEIGHT, paths, 0.8)):
+    for weight, costs, reach in (
+        (_DISTANCE_WEIGHT, lattice.lengths, 0.6),
+        (_PATH_WEIGHT, paths, 0.8),
+    ):
         to_thing, to_ground = (lattice.distances(side, costs) for side in (thing, ground))
         # Where nobody drew, as in other slices, the ground is taken to be as near as elsewhere.
         to_ground = np.minimum(to_ground, reach * np.median(to_thing[ground]))
