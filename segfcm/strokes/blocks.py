@@ -142,7 +142,7 @@ class Blocks:
         slopes = np.sqrt(self.lattice.contrast(rows)) / self.lattice.lengths
         # Square roots keep a few strong edges from setting the scale.
         typical = (np.sqrt(slopes).sum() / max(int(self.lattice.linked.sum()), 1)) ** 2
-        return slopes / max(1.8 * typical, _FLAT)
+        return slopes / max(1.8 * float(typical), _FLAT)
 
     def affinities(self) -> Floats:
         """What it costs to cut each link: 1 over its length where flat, and little on an edge."""

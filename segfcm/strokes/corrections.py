@@ -71,7 +71,7 @@ def mend(
     (400, 0)
     """
     whole = Blocks.of(image, None, spacing, channel_axis, rgb)
-    mended, shape = np.array(memberships, np.float32), whole.grid.mask.shape
+    mended, shape = np.array(memberships, np.float32, order="C"), whole.grid.mask.shape
     drawn = checked_strokes(corrections, whole.grid, len(mended), "corrections")
     if mended.shape[1:] != np.shape(corrections):
         raise InputError(f"the memberships have shape {mended.shape}, which is not the image's")
@@ -81,10 +81,10 @@ def mend(
     for label, box, claim in _claims(whole, maps, drawn):
         surer = claim > odds[box]
         odds[box][surer], winners[box][surer] = claim[surer], label
-    where = np.unravel_index(np.flatnonzero(winners), shape)
-    prior = np.where(drawn[where] > 0, 1, 1 / (1 + np.exp(-odds[where])))
-    maps[:, *where] *= 1 - prior
-    maps[winners[where] - 1, *where] += prior
+    index, flat = np.flatnonzero(winners), mended.reshape(len(mended), -1)
+    prior = np.where(drawn.flat[index] > 0, 1, 1 / (1 + np.exp(-odds.flat[index])))
+    flat[:, index] *= 1 - prior
+    flat[winners.flat[index] - 1, index] += prior
     return mended
 
 

@@ -117,7 +117,7 @@ def _holds_numbers(grey: NDArray[Any]) -> bool:
     if grey.max() < _NOISE:
         return True
     on_black = np.count_nonzero(grey == 0) >= np.count_nonzero(grey == grey.max())
-    return on_black and _has_hard_edges(grey, grey > 0)
+    return bool(on_black) and _has_hard_edges(grey, grey > 0)
 
 
 def _has_hard_edges(codes: NDArray[Any], drawn: Mask) -> bool:
