@@ -23,7 +23,7 @@ def histogram(ax: Axes, slicer: Slicer) -> None:
         values, centers, name = values @ _LUMA, result.centers[:, :3] @ _LUMA, "lightness"
     else:
         centers = result.centers[:, slicer.channel]
-        name = "intensity" if result.image.channels == 1 else f"channel {slicer.channel}"
+        name = "intensity" if slicer.channels == 1 else f"channel {slicer.channel}"
     ends = np.append(usual_ends(values), centers[np.isfinite(centers)])
     low, width = ends.min() - 0.05 * np.ptp(ends), 1.1 * np.ptp(ends) / _BINS or 1
     bins = _BINS
@@ -44,8 +44,7 @@ def histogram(ax: Axes, slicer: Slicer) -> None:
         if label:
             ax.axvline(center, color="0.25", linewidth=1, linestyle="--")
         below = above
-    unit = result.image.acquisition.unit
-    _dress(ax, f"{name} ({unit})" if unit else name, "share of the mask (%)")
+    _dress(ax, f"{name} ({slicer.unit})" if slicer.unit else name, "share of the mask (%)")
     ax.set(xlim=edges[[0, -1]], ylim=(0, 1.25 * below.max()))
 
 

@@ -28,7 +28,7 @@ def write_overlay(path: Path | IO[bytes], result: Viewable) -> None:
     """Write a PNG of the input, the labels over it and a legend.
 
     A volume is shown in three planes. Lesions, the outlines of objects and the user's strokes are
-    drawn over the labels, and brain structures get panels of their own.
+    drawn over the labels. The first further channel and brain structures get panels of their own.
 
     Parameters
     ----------
@@ -52,7 +52,11 @@ def write_overlay(path: Path | IO[bytes], result: Viewable) -> None:
         )
     height = max(plane.size(scale)[1] for plane in slicer.planes)
     cuts = [(plane, slicer.middle(plane)) for plane in slicer.planes]
-    layers: list[Callable[[Plane, int, float], Picture]] = [slicer.input, slicer.labelled]
+    layers: list[Callable[[Plane, int, float], Picture]] = [slicer.input]
+    if result.further_channels:
+        layers.append(Slicer(result, channel=result.image.channels).input)
+    labelled = len(layers)
+    layers.append(slicer.labelled)
     if "structures" in result.maps:
         layers.append(slicer.structures)
     rows = [
@@ -62,7 +66,7 @@ def write_overlay(path: Path | IO[bytes], result: Viewable) -> None:
     if not volume and not wide:
         rows = [[row[0] for row in rows]]
     captions = [plane.caption(index, scale) for plane, index in cuts]
-    sheet, box = _sheet(rows, captions, slicer)
+    sheet, box = _sheet(rows, captions, labelled, slicer)
     text = PngImagePlugin.PngInfo()
     text.add_text(LABELLED_BOX, " ".join(map(str, box)))
     sheet.save(path, "PNG", pnginfo=text, compress_level=1)
@@ -84,9 +88,12 @@ def panel(content: Picture, sides: str, height: int) -> Picture:
 
 
 def _sheet(
-    rows: list[list[Picture]], captions: list[str], slicer: Slicer
+    rows: list[list[Picture]], captions: list[str], labelled: int, slicer: Slicer
 ) -> tuple[Picture, tuple[int, ...]]:
-    """The panels under their captions and over the legend, and the box of the labelled ones."""
+    """The panels between their captions and the legend, and the box of the labelled ones.
+
+    `labelled` is their row, or their column if there is only one row.
+    """
     captions = captions + [""] * (len(rows[0]) - len(captions))
     lefts = [_MARGIN]
     for picture, caption in zip(rows[0], captions, strict=True):
@@ -103,8 +110,9 @@ def _sheet(
             sheet.paste(panels[column], (lefts[column], top + row * (height + _GAP)))
     sheet.paste(legend, (_MARGIN, bottom))
     if len(rows) == 1:
-        return sheet, (lefts[1], top, rows[0][1].width, height)
-    return sheet, (_MARGIN, top + height + _GAP, lefts[-2] + rows[1][-1].width - _MARGIN, height)
+        return sheet, (lefts[labelled], top, rows[0][labelled].width, height)
+    right = lefts[-2] + rows[0][-1].width
+    return sheet, (_MARGIN, top + labelled * (height + _GAP), right - _MARGIN, height)
 
 
 def _legend(slicer: Slicer, width: int) -> Picture:

@@ -22,6 +22,8 @@ from segfcm.view.viewable import Viewable
 from segfcm.view.voxels import packed_voxels, strides_of
 from segfcm.view.words import amount, ending, measure_heading, number
 
+_MOST_OTHER_CHANNELS = 2
+
 
 def write_report(path: Path, result: Viewable) -> None:
     """Write one self-contained page: a slice viewer, the clusters, warnings and settings.
@@ -40,6 +42,9 @@ def write_report(path: Path, result: Viewable) -> None:
     >>> view.write_report("report.html", result)  # doctest: +SKIP
     """
     slicer, strides = Slicer(result), strides_of(result)
+    first_other = 1 if slicer.channel == 0 else result.image.channels
+    others = range(first_other, slicer.channels)[:_MOST_OTHER_CHANNELS]
+    slicers = [slicer, *(Slicer(result, channel=channel) for channel in others)]
     defaults = Settings.model_validate({}).recorded()
     settings = [
         (key.replace("_", "-"), _setting(value), key == "preset" or value != defaults[key])
@@ -56,11 +61,12 @@ def write_report(path: Path, result: Viewable) -> None:
         marks=marks_of(result),
         structures=_structures(result),
         colour=slicer.channel is None,
-        value_unit=result.image.acquisition.unit or "",
+        channels=[each.channel for each in slicers],
+        units=[each.unit or "" for each in slicers],
         affine=geometry.affine[:3].tolist() if geometry.oriented else None,
         planes=[_layout(slicer, plane, strides) for plane in slicer.planes],
         # It holds only numbers and base 64, so there is nothing to escape.
-        voxels=Markup(json.dumps(packed_voxels(slicer, strides))),
+        voxels=Markup(json.dumps(packed_voxels(slicers, strides))),
     )
     Path(path).write_text(page, "utf-8", "replace", newline="\n")
 
@@ -94,7 +100,7 @@ def _summary(slicer: Slicer) -> dict[str, Any]:
         facts["Spacing"] = f"{steps} mm"
     facts["Fit"] = ending(result.record)
     facts["Mean uncertainty"] = f"{result.mean_uncertainty():.3f}"
-    for name, value in getattr(result, "measures", {}).items():
+    for name, value in result.measures.items():
         heading, unit = measure_heading(name)
         facts[heading] = f"{number(value)} {unit}" if unit else number(value, value)
     known = np.array([cluster.center for cluster in result.clusters if cluster.center])

@@ -25,14 +25,18 @@ class Slicer:
         self, result: Viewable, window: Window | None = None, channel: int | None = None
     ) -> None:
         image = result.image
-        if channel is not None and not 0 <= channel < image.channels:
-            raise InputError(f"there is no channel {channel}; choose 0 to {image.channels - 1}")
+        self.channels = image.channels + len(result.further_channels)
+        if channel is not None and not 0 <= channel < self.channels:
+            raise InputError(f"there is no channel {channel}; choose 0 to {self.channels - 1}")
         if window is not None and not window[0] < window[1]:
             raise InputError(f"the window {window} is empty; put the low end first")
         self.result, self.planes = result, planes_of(image)
         self.channel = None if image.colour and channel is None else channel or 0
         """The channel that is drawn in grey; None for colour."""
-        self.values = self.shown(image.array)
+        further = (channel or 0) - image.channels
+        self.values = self.shown(image.array) if further < 0 else result.further_channels[further]
+        self.unit = image.acquisition.unit if further < 0 else None
+        self.inverted = image.acquisition.inverted and further < 0
         self.colours = palette([cluster.tissue for cluster in result.clusters])
         self.window = window or choose_window(result, self.values, self.channel)
 
@@ -73,7 +77,7 @@ class Slicer:
         """The input, or `values` in its units, through the window. Padding is black."""
         image = self.result.image
         values = self.values if values is None else values
-        levels = shade(values[where], self.window, image.acquisition.inverted)
+        levels = shade(values[where], self.window, self.inverted)
         return levels if image.valid is None else blanked(levels, image.valid[where])
 
     def input(self, plane: Plane, index: int, scale: float) -> PIL.Image.Image:
@@ -106,10 +110,10 @@ class Slicer:
         """Which channel is drawn and through which window; nothing for colour."""
         if self.channel is None:
             return ""
-        image, (low, high) = self.result.image, self.window
+        low, high = self.window
         note = f"window {number(low, high - low)} to {number(high, high - low)}"
-        note += f" {image.acquisition.unit}" if image.acquisition.unit else ""
-        return note if image.channels == 1 else f"channel {self.channel}, {note}"
+        note += f" {self.unit}" if self.unit else ""
+        return note if self.channels == 1 else f"channel {self.channel}, {note}"
 
     @cached_property
     def _marked(self) -> tuple[NDArray[np.intp], ...] | None:

@@ -39,12 +39,14 @@ def strides_of(result: Viewable) -> list[int]:
     return strides
 
 
-def packed_voxels(slicer: Slicer, strides: list[int]) -> dict[str, Any]:
+def packed_voxels(slicers: list[Slicer], strides: list[int]) -> dict[str, Any]:
     """The thinned grid as JSON for grid.js, which cuts every plane from it.
 
-    Label maps are exact. Memberships are listed only for the voxels in the mask, ordered by label
-    and then by place, which compresses better than by place alone.
+    There is one slicer for each channel that the page offers. Label maps are exact. Memberships
+    are listed only for the voxels in the mask, ordered by label and then by place, which
+    compresses better than by place alone.
     """
+    slicer = slicers[0]
     result, where = slicer.result, tuple(slice(None, None, stride) for stride in strides)
     labels = result.labels[where]
     inside = np.flatnonzero(labels)
@@ -65,7 +67,7 @@ def packed_voxels(slicer: Slicer, strides: list[int]) -> dict[str, Any]:
         "steps": _MEMBERSHIP_STEPS,
         "maps": {name: _packed(values) for name, values in {"labels": labels, **maps}.items()},
         "memberships": [*map(_packed, _other_memberships(result, where, inside))],
-        **_input(slicer, where, inside),
+        "scans": [_scan(each, where, inside if each is slicer else None) for each in slicers],
     }
 
 
@@ -83,15 +85,17 @@ def _other_memberships(
         before = after
 
 
-def _input(slicer: Slicer, where: tuple[slice, ...], inside: NDArray[np.intp]) -> dict[str, Any]:
-    """The input as one JPEG a slice, and as numbers where the page has room for them."""
+def _scan(
+    slicer: Slicer, where: tuple[slice, ...], inside: NDArray[np.intp] | None
+) -> dict[str, Any]:
+    """A channel as one JPEG a slice, and as numbers: everywhere if it is small, or at `inside`."""
     image, values = slicer.result.image, slicer.values[where]
     channels = 3 if slicer.channel is None else 1
     exact: dict[str, Any] | None = None
     if values.size <= _EXACT_EVERYWHERE:
         valid = None if image.valid is None else image.valid[where].ravel()
         exact = {"everywhere": True, **_numbers(values.reshape(-1, channels), valid, slicer)}
-    elif len(inside) * channels <= _EXACT_IN_MASK:
+    elif inside is not None and len(inside) * channels <= _EXACT_IN_MASK:
         exact = {
             "everywhere": False,
             **_numbers(values.reshape(-1, channels)[inside], None, slicer),
@@ -100,14 +104,14 @@ def _input(slicer: Slicer, where: tuple[slice, ...], inside: NDArray[np.intp]) -
     def picture(at: tuple[Any, ...]) -> str:
         levels, content = np.ascontiguousarray(slicer.levels(at)), io.BytesIO()
         # Where the mask is held as numbers, the JPEG shows only what lies around it.
-        PIL.Image.fromarray(levels).save(content, "jpeg", quality=70 if exact else 90)
+        PIL.Image.fromarray(levels).save(content, "jpeg", quality=70 if exact else 85)
         return data_url(content.getvalue(), "image/jpeg")
 
     depths = range(len(slicer.values))[where[0]]
     slices = [where] if len(where) == 2 else [(z, *where[1:]) for z in depths]
     return {
         "channels": channels,
-        "window": slicer.window[::-1] if image.acquisition.inverted else slicer.window,
+        "window": slicer.window[::-1] if slicer.inverted else slicer.window,
         "exact": exact,
         "pictures": [] if exact and exact["everywhere"] else map_threads(picture, slices),
     }

@@ -4,7 +4,7 @@ import pydicom
 import pytest
 
 import segfcm
-from segfcm.view.privacy import without_names
+from segfcm.view.privacy import shown_settings, without_names
 
 
 def test_no_name_from_a_header_a_path_or_a_warning_gets_in(samples, tmp_path):
@@ -15,7 +15,7 @@ def test_no_name_from_a_header_a_path_or_a_warning_gets_in(samples, tmp_path):
     (folder / "Quux Jane 2").write_bytes((samples / "brain.dcm").read_bytes()[:200])
     segfcm.segment(folder / "Quux Jane.dcm").save(tmp_path / "first")
     mask = shutil.copy(tmp_path / "first/labels.nii.gz", tmp_path / "Quux mask.nii.gz")
-    choice = {"series": header.SeriesInstanceUID, "deep_model": folder}
+    choice = {"series": header.SeriesInstanceUID}
     result = segfcm.segment(folder, mask=mask, report=True, **choice)
     with pytest.raises(segfcm.InputError, match="Quux Jane 2") as refusal:
         segfcm.read(folder)
@@ -25,6 +25,10 @@ def test_no_name_from_a_header_a_path_or_a_warning_gets_in(samples, tmp_path):
         words = " ".join(word for word in text.split() if len(word) < 500)  # not the base 64
         assert "damaged" in words
         assert not any(name in words for name in ("Quux", "Jane", header.SeriesInstanceUID))
+
+
+def test_the_folder_of_a_deep_model_is_hidden():
+    assert shown_settings(segfcm.Settings(deep_model="/home/Quux"))["deep_model"] == "[file]"
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import numpy as np
 import PIL.Image
 import pytest
 
+import segfcm
 from segfcm import view
 from segfcm.palette import LESION_COLOUR, palette, ramp, structure_palette
 from segfcm.parallel import limit_threads
@@ -243,6 +244,17 @@ def test_structures_lesions_and_objects_are_drawn_and_read(page, show, result_of
         page.uncheck(f"#show-{mark}")
     page.select_option("#mode", "structures")
     assert painted(page, 3, structure_palette()[17]).sum() == drawn
+
+
+def test_a_further_channel_can_be_shown_and_read(page, show):
+    first, second = np.where(HALVES == 1, 10.0, 20), np.where(HALVES == 1, 700.0, 300)
+    show(page, segfcm.segment(first, channel=[second], clusters=2, mask="none"))
+    page.mouse.move(*spot(page, 0, 0.3))
+    before = canvas(page, 0)[100, 100, 0]
+    assert readout(page)["value"].strip() == "10"
+    page.keyboard.press("c")
+    assert readout(page)["value"].strip() == "700"
+    assert canvas(page, 0)[100, 100, 0] > before + 150
 
 
 def test_a_large_volume_is_thinned_but_keeps_its_slice_numbers(page, show, result_of, monkeypatch):

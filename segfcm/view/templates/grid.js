@@ -33,18 +33,55 @@ async function decodePictures(urls, channels, levels) {
   }
 }
 
+/** One channel of the input, or its three colours. */
+class Scan {
+  /** `ranks` gives each voxel's place in the lists that cover only the mask. */
+  static async load(packed, ranks) {
+    const scan = Object.assign(new Scan(), packed, { ranks }), { exact, channels, pictures } = packed;
+    scan.levels = new Uint8ClampedArray(ranks.length * channels); // The values, through the window.
+    if (pictures.length) await decodePictures(pictures, channels, scan.levels);
+    if (exact) {
+      exact.codes = await Promise.all(exact.codes.map(unpack));
+      exact.step = 10 ** exact.exponent;
+      scan.shadeExactValues();
+    }
+    return scan;
+  }
+
+  shadeExactValues() {
+    const [black, white] = this.window;
+    for (let at = 0; at < this.ranks.length; at++) {
+      if (!this.isExact(at)) continue;
+      for (let c = 0; c < this.channels; c++) {
+        this.levels[at * this.channels + c] = 255 * (this.value(at, c) - black) / (white - black);
+      }
+    }
+  }
+
+  isExact(at) { return this.exact !== null && (this.exact.everywhere || this.ranks[at] >= 0); }
+
+  /** The input's value at a voxel that `isExact`; NaN if it has none. */
+  value(at, channel) {
+    const { everywhere, codes, first, step } = this.exact;
+    const code = codes[channel][everywhere ? at : this.ranks[at]];
+    return code ? (first + code - 1) * step : NaN;
+  }
+
+  /** The input's value as far as the picture tells it, which is only within the window. */
+  roughValue(at, channel) {
+    const [black, white] = this.window;
+    return black + this.levels[at * this.channels + channel] * (white - black) / 255;
+  }
+}
+
 class Grid {
   static async load(packed) {
-    const grid = Object.assign(new Grid(), packed), { shape, exact, channels } = packed;
+    const grid = Object.assign(new Grid(), packed), { shape } = packed;
+    grid.jumps = shape.map((_, axis) => shape.slice(axis + 1).reduce((a, b) => a * b, 1));
     for (const name in grid.maps) grid.maps[name] = await unpack(grid.maps[name]);
     grid.memberships = await Promise.all(packed.memberships.map(unpack));
-    if (exact) exact.codes = await Promise.all(exact.codes.map(unpack));
-    grid.jumps = shape.map((_, axis) => shape.slice(axis + 1).reduce((a, b) => a * b, 1));
-
     grid.rankMask();
-    grid.levels = new Uint8ClampedArray(grid.ranks.length * channels); // The input, windowed.
-    if (packed.pictures.length) await decodePictures(packed.pictures, channels, grid.levels);
-    if (exact) grid.shadeExactValues();
+    grid.scans = await Promise.all(packed.scans.map((scan) => Scan.load(scan, grid.ranks)));
     return grid;
   }
 
@@ -63,33 +100,7 @@ class Grid {
     }
   }
 
-  shadeExactValues() {
-    const [black, white] = this.window;
-    this.exact.step = 10 ** this.exact.exponent;
-    for (let at = 0; at < this.ranks.length; at++) {
-      if (!this.isExact(at)) continue;
-      for (let c = 0; c < this.channels; c++) {
-        this.levels[at * this.channels + c] = 255 * (this.value(at, c) - black) / (white - black);
-      }
-    }
-  }
-
   place(point) { return point.reduce((sum, index, axis) => sum + index * this.jumps[axis], 0); }
-
-  isExact(at) { return this.exact !== null && (this.exact.everywhere || this.ranks[at] >= 0); }
-
-  /** The input's value at a voxel that `isExact`; NaN if it has none. */
-  value(at, channel) {
-    const { everywhere, codes, first, step } = this.exact;
-    const code = codes[channel][everywhere ? at : this.ranks[at]];
-    return code ? (first + code - 1) * step : NaN;
-  }
-
-  /** The input's value as far as the picture tells it, which is only within the window. */
-  roughValue(at, channel) {
-    const [black, white] = this.window;
-    return black + this.levels[at * this.channels + channel] * (white - black) / 255;
-  }
 
   membership(at, label) {
     return this.ranks[at] < 0 ? 0 : this.memberships[label - 1][this.ranks[at]] / this.steps;

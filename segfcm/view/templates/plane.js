@@ -75,24 +75,26 @@ class Plane {
     if (scene === this.scene && look === this.look) return;
     Object.assign(this, { scene, look });
     for (const canvas of [this.under, this.over]) Object.assign(canvas, { width, height });
-    this.drawInput(matrix);
+    this.drawInput(matrix, look.scan);
     const covered = look.shown && !this.bare;
     this.under.style.filter = covered && !look.outlines ? "grayscale(1)" : "";
     if (covered) this.drawOverlay(matrix, look, density);
   }
 
-  drawInput(matrix) {
-    if (this.sheetIndex !== this.index) [this.sheet, this.sheetIndex] = [this.cutSlice(), this.index];
+  drawInput(matrix, scan) {
+    if (this.cut?.index !== this.index || this.cut.scan !== scan) {
+      this.cut = { index: this.index, scan, sheet: this.cutSlice(scan) };
+    }
     const context = this.under.getContext("2d");
     context.setTransform(matrix);
     // Far in, voxels are drawn as tiles, so that it is plain which one the numbers are of.
     context.imageSmoothingEnabled = this.smooth && Math.hypot(matrix.a, matrix.b) < 12;
     context.imageSmoothingQuality = "medium";
-    context.drawImage(this.sheet, 0, 0);
+    context.drawImage(this.cut.sheet, 0, 0);
   }
 
-  cutSlice() {
-    const { shape, jumps, channels, levels } = this.grid, { rowAxis, columnAxis, origin } = this;
+  cutSlice({ channels, levels }) {
+    const { shape, jumps } = this.grid, { rowAxis, columnAxis, origin } = this;
     const slice = new ImageData(shape[columnAxis], shape[rowAxis]), rgba = slice.data.fill(255);
     for (let row = 0, p = 0; row < slice.height; row++) {
       for (let column = 0; column < slice.width; column++, p += 4) {

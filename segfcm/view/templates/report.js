@@ -38,23 +38,24 @@ function chosenLook(grid) {
   }
   byId("key").hidden = ["labels", "outlines", "structures"].includes(mode);
   byId("opacity").disabled = outlines;
-  return { shown: byId("overlay").checked, outlines, layers };
+  const scan = grid.scans[byId("channel").selectedIndex];
+  return { scan, shown: byId("overlay").checked, outlines, layers };
 }
 
-function valueText(grid, at) {
-  const channels = [...Array(grid.channels).keys()];
-  if (grid.isExact(at)) {
-    const values = channels.map((c) => grid.value(at, c));
+function valueText(scan, unit, at) {
+  const channels = [...Array(scan.channels).keys()];
+  if (scan.isExact(at)) {
+    const values = channels.map((c) => scan.value(at, c));
     if (values.some(Number.isNaN)) return "none";
-    return `${values.map((value) => Number(value.toPrecision(14))).join(" / ")} ${valueUnit}`;
+    return `${values.map((value) => Number(value.toPrecision(14))).join(" / ")} ${unit}`;
   }
-  const values = channels.map((c) => grid.roughValue(at, c));
-  const low = Math.min(...grid.window), high = Math.max(...grid.window), margin = (high - low) / 50;
+  const values = channels.map((c) => scan.roughValue(at, c));
+  const low = Math.min(...scan.window), high = Math.max(...scan.window), margin = (high - low) / 50;
   let sign = "≈";
-  if (grid.channels === 1 && values[0] < low + margin) sign = "≲";
-  if (grid.channels === 1 && values[0] > high - margin) sign = "≳";
+  if (scan.channels === 1 && values[0] < low + margin) sign = "≲";
+  if (scan.channels === 1 && values[0] > high - margin) sign = "≳";
   const rounded = (value) => (high - low > 50 ? Math.round(value) : Number(value.toPrecision(2)));
-  return `${sign} ${values.map(rounded).join(" / ")} ${valueUnit}`;
+  return `${sign} ${values.map(rounded).join(" / ")} ${unit}`;
 }
 
 /** Show the numbers of one voxel, or of none. */
@@ -66,7 +67,8 @@ function showReadout(grid, voxel) {
     texts.voxel = xyz.join(", ");
     texts.world = affine?.map((row) => xyz.reduce((sum, index, k) => sum + index * row[k], row[3]))
       .map((length) => length.toFixed(1)).join(", ");
-    texts.value = valueText(grid, at);
+    const channel = byId("channel").selectedIndex;
+    texts.value = valueText(grid.scans[channel], units[channel], at);
     texts.label = [
       names[label - 1] ?? "outside the mask",
       structures && structureTable.find((each) => each.number === structures[at])?.name,
@@ -121,23 +123,33 @@ async function start() {
     look = chosenLook(grid);
     update();
   };
-  byId("zoom-in").onclick = () => zoom(2);
-  byId("zoom-out").onclick = () => zoom(1 / 2);
-  byId("zoom").onclick = () => zoom(0);
 
-  const shortcuts = { o: "overlay", "+": "zoom-in", "=": "zoom-in", "-": "zoom-out", 0: "zoom" };
+  const shortcuts = {
+    o: () => byId("overlay").click(),
+    c: () => {
+      byId("channel").selectedIndex = (byId("channel").selectedIndex + 1) % grid.scans.length;
+      byId("tools").oninput();
+    },
+    "+": () => zoom(2),
+    "=": () => zoom(2),
+    "-": () => zoom(1 / 2),
+    0: () => zoom(0),
+  };
+  byId("zoom-in").onclick = shortcuts["+"];
+  byId("zoom-out").onclick = shortcuts["-"];
+  byId("zoom").onclick = shortcuts[0];
   document.onkeydown = (event) => {
     const key = event.key.toLowerCase();
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     if (key in shortcuts) {
       event.preventDefault(); // Or a focused menu would jump to its entry with that letter.
-      byId(shortcuts[key]).click();
+      shortcuts[key]();
     } else if (parent !== window) {
       parent.postMessage({ key }, "*"); // A batch's index and this page share their keys.
     }
   };
   onmessage = ({ source, data }) => {
-    if (source === parent && data.key in shortcuts) byId(shortcuts[data.key]).click();
+    if (source === parent && data.key in shortcuts) shortcuts[data.key]();
   };
   byId("tools").oninput(); // A browser may have restored the controls from an earlier visit.
   document.body.dataset.ready = "yes";
