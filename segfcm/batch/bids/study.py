@@ -98,11 +98,7 @@ class Study:
         """The kinds of scan that are taken, the best first."""
         if self.settings.contrast in _SUFFIXES:
             return [_SUFFIXES[self.settings.contrast]]
-        return ["T1w", "FLAIR", "T2w", "PDw"] if self._lesions else list(_SUFFIXES.values())
-
-    @property
-    def _lesions(self) -> bool:
-        return bool(getattr(self.settings, "lesions", False))
+        return ["T1w", "FLAIR", "T2w", "PDw"] if self.settings.lesions else list(_SUFFIXES.values())
 
     def _is_usable(self, path: Path, suffixes: Sequence[str] | None) -> bool:
         """Whether it is a session's anatomical magnitude image, with one of `suffixes` if given."""
@@ -128,7 +124,7 @@ class Study:
         if not self._is_usable(case.path, None):
             return case
         case, name = replace(case, sidecars=self._sidecars_of(case.path)), Name.of(case.path)
-        if not self._lesions or name.suffix == "FLAIR" or "channel" in case.paired:
+        if not self.settings.lesions or name.suffix == "FLAIR" or "channel" in case.paired:
             return case
         flairs = [
             path
