@@ -14,7 +14,7 @@ _OUTPUT_NAMES = ("labels.nii.gz", "memberships.nii.gz", "overlay.png")
 
 
 class _Listed(NamedTuple):
-    """What the ledger keeps of a series."""
+    """A series, with a hash in place of each name that it goes by."""
 
     files: Sequence[str]
     id: str
@@ -52,25 +52,31 @@ def series_cases(
                 name = name if name.parts else Path(root.name)
             elif len(files) > 1 or sharing[each.files[0]] > 1:
                 name /= f"series-{each.id}" + (f"_{ids[each.id]}" if ids[each.id] > 1 else "")
-            if wanted is None or wanted.casefold() in each.aliases or not each.depth:
+            if wanted is None or _hashed(wanted.casefold()) in each.aliases or not each.depth:
                 yield Case(name.as_posix(), path, files, each.stack, notes=notes * (len(files) > 1))
+
+
+def _hashed(text: str) -> str:
+    return key_of(text)[:32]
 
 
 def _listing(files: Sequence[Path], ledger: Ledger) -> list[_Listed]:
     """The series among `files`, from the ledger if none of them changed."""
-    name, key = f"series {key_of(min(files), max(files))}", key_of(stamps(files))
+    paths = sorted(map(str, files))
+    name, key = f"series {key_of(paths[0], paths[-1])}", key_of(stamps(paths))
     known = ledger.get(name)
     if not known or known[0] != key:
-        listed, seen = [], Counter[Path]()
+        listed, seen, places = [], Counter[Path](), {path: at for at, path in enumerate(paths)}
         for series in io.list_series(files):
             aliases = (series.id, series.uid, series.description.casefold(), str(series.number))
             depth = (0, 0, 1, *series.shape)[len(series.shape)]
-            paths, stack = [*map(str, series.files)], seen[series.files[0]]
+            indices, stack = [places[str(file)] for file in series.files], seen[series.files[0]]
             seen.update(series.files)
             if series.modality != "SEG":  # It is a label map, and no scan.
-                listed.append(_Listed(paths, series.id, series.uid, aliases, depth, stack))
+                uid = series.uid and _hashed(series.uid)
+                listed.append([indices, series.id, uid, [*map(_hashed, aliases)], depth, stack])
         ledger.put(name, known := [key, listed])
-    return [_Listed(*each) for each in known[1]]
+    return [_Listed([paths[at] for at in indices], *rest) for indices, *rest in known[1]]
 
 
 def _rejoined(found: list[_Listed], ledger: Ledger) -> Iterator[_Listed]:

@@ -32,6 +32,10 @@ class OutOfMemoryError(InputError):
     """A task failed for want of memory, which other workers may have taken."""
 
 
+class UnexpectedError(InputError):
+    """A task met a fault in segfcm or in a library. Its note is the worker's traceback."""
+
+
 class Workers:
     """Processes that start when they are needed and stay until `close`. Threads may share it."""
 
@@ -122,11 +126,17 @@ def completed(
 
 def _start() -> "subprocess.Popen[bytes]":
     paths = os.pathsep.join(entry or str(Path.cwd()) for entry in sys.path)
+    environment = os.environ | dict.fromkeys(_THREAD_LIMITS, "1") | {"PYTHONPATH": paths}
+    # Dask sets this for its own workers. It makes every large array a round trip to the kernel.
+    environment.pop("MALLOC_TRIM_THRESHOLD_", None)
     return subprocess.Popen(
         [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=os.environ | dict.fromkeys(_THREAD_LIMITS, "1") | {"PYTHONPATH": paths},
+        env=environment,
+        # Ctrl-C is the caller's to handle, also while the worker is still starting.
+        process_group=None if sys.platform == "win32" else 0,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
     )
 
 
@@ -143,16 +153,31 @@ def _cause_of_death(status: int) -> InputError:
     return InputError(f"the worker crashed ({cause}); check the file, or run it alone to see why")
 
 
+def _unexpected(error: BaseException) -> UnexpectedError:
+    """An error for the caller. Its traceback names each file by its module's path alone."""
+    roots = sorted((os.path.join(entry, "") for entry in sys.path if entry), key=len)  # noqa: PTH118
+    last = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{Path(last.filename).name}:{last.lineno}"
+    outcome = UnexpectedError(f"unexpected {type(error).__name__} in {place}: {error}")
+    text = "".join(traceback.format_exception(error))
+    for root in reversed(roots):
+        text = text.replace(f'File "{root}', 'File "')
+    outcome.add_note(text)
+    return outcome
+
+
 def serve() -> None:
-    """A worker's life: run tasks from the standard input until that closes."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the caller's to handle.
-    answers = os.fdopen(os.dup(1), "wb")
+    """A worker's life: run tasks from the pipe on its standard input until that closes."""
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not mix with the answers.
+    # On Windows, importing NumPy hangs while a thread waits on the standard input (NumPy #24290).
+    with open(os.devnull, "rb") as nothing:  # noqa: PTH123
+        os.dup2(nothing.fileno(), 0)
     tasks: SimpleQueue[bytes] = SimpleQueue()
 
     def listen() -> None:
         # On its own thread, so that no worker outlives a killed caller and goes on writing.
-        with suppress(EOFError, pickle.UnpicklingError), os.fdopen(os.dup(0), "rb") as requests:
+        with suppress(EOFError, pickle.UnpicklingError):
             while True:
                 tasks.put(pickle.load(requests))
         os._exit(0)
@@ -167,8 +192,6 @@ def serve() -> None:
         except MemoryError:
             outcome = OutOfMemoryError(f"out of memory; {_LESS_MEMORY}")
         except Exception as error:
-            frame = traceback.extract_tb(error.__traceback__)[-1]
-            place = f"{Path(frame.filename).name}:{frame.lineno}"
-            outcome = InputError(f"unexpected {type(error).__name__} in {place}: {error}")
+            outcome = _unexpected(error)
         pickle.dump(outcome, answers)
         answers.flush()

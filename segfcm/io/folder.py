@@ -8,7 +8,6 @@ at which the new result counts; its files are then moved out, result.json last. 
 import json
 import os
 import shutil
-import sys
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -23,6 +22,7 @@ Identity = str | Collection[str | None] | None
 """The input's `identity` and content hash. An earlier result that has either is of that input."""
 
 _WRITING, _READY, _EARLIER = ".segfcm-writing", ".segfcm-ready", ".earlier"
+_LOCK = ".segfcm-lock"
 
 
 def check_replaceable(folder: Path, input_identity: Identity, overwrite: bool) -> None:
@@ -41,7 +41,7 @@ def check_replaceable(folder: Path, input_identity: Identity, overwrite: bool) -
 
 def recover(folder: Path) -> None:
     """Finish or clear away what a killed run left in `folder`."""
-    if (folder / _READY).exists() or (folder / _WRITING).exists():
+    if any((folder / name).exists() for name in (_READY, _WRITING, _LOCK)):
         with explaining(folder), locked(folder):
             _settle(folder)
 
@@ -138,20 +138,22 @@ def _remove_if_empty(folder: Path) -> None:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Keep a second run out of `folder`. The lock ends with the process, however that ends."""
-    with ExitStack() as stack:
-        if sys.platform != "win32":
-            import fcntl
+    import filelock
 
-            stack.callback(os.close, handle := os.open(folder, os.O_RDONLY))
-            try:
-                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(
-                    f"{folder} is being written by another run; wait, or choose another with -o"
-                ) from None
-            except OSError:  # Some network file systems have no locks.
-                pass
-        yield
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(filelock.FileLock(folder / _LOCK, blocking=False))
+        except filelock.Timeout:
+            raise InputError(
+                f"{folder} is being written by another run; wait, or choose another with -o"
+            ) from None
+        except OSError:  # Some network file systems have no locks.
+            pass
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # On Windows, filelock removes it on release.
+                (folder / _LOCK).unlink()
 
 
 @contextmanager

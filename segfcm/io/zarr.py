@@ -1,6 +1,7 @@
 """Zarr and OME-Zarr (0.1 to 0.5) volumes, which are read and written a block at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -184,6 +185,24 @@ def _checked(found: Volume, volume: int | None, spacing: Sequence[float] | None)
     if not all(0 < axes[at].scale < np.inf for at in found.space):
         raise InputError("has an impossible voxel size; repair its metadata, or give --spacing")
     return replace(found, axes=tuple(axes), time=pick_volume(max(others, default=1), volume))
+
+
+@contextmanager
+def finishing_writes() -> Iterator[None]:
+    """If the block fails, wait for Zarr's writes, which would refill a folder that is cleared."""
+    import asyncio
+
+    from zarr.core.sync import sync
+
+    async def drain() -> None:
+        while others := asyncio.all_tasks() - {asyncio.current_task()}:
+            await asyncio.gather(*others, return_exceptions=True)
+
+    try:
+        yield
+    except BaseException:
+        sync(drain())
+        raise
 
 
 def create_map(

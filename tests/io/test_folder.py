@@ -100,7 +100,6 @@ def test_a_file_or_an_unwritable_folder_is_refused_before_the_work(out, monkeypa
         check_replaceable(out / "sub", "here", False)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs flock")
 def test_two_runs_cannot_write_at_once(out):
     with staged(out, "here", False), pytest.raises(InputError, match="another run"):
         save(out, NEW)
@@ -108,7 +107,7 @@ def test_two_runs_cannot_write_at_once(out):
 
 
 KILL_AT_EACH_STEP = """
-import os, shutil, sys
+import filelock, os, shutil, sys
 from test_folder import NEW, Path, save
 
 out = Path(sys.argv[1])
