@@ -18,7 +18,7 @@ Polarity = Literal["auto", "bright", "dark"]
 
 WINDOW = 4.5
 """The width, in typical radii, that the ground is taken over. A clump of two fits within it."""
-_VOXELS = 1 << 15
+_VOXELS = 1 << 14
 _RESOLVED = 3.5  # The least radius, in blocks, that a coarse copy measures well.
 _SHARP = 0.5  # An object gains this share of its height at its edge. Haze does not.
 _SURROUNDS = 2 / 3

@@ -10,7 +10,7 @@ from segfcm.microscopy.blobs import WINDOW, Polarity, find_blobs
 from segfcm.microscopy.ground import CoarseImage, noise_left
 from segfcm.ndimage.filters import LocalMean, blur
 from segfcm.ndimage.types import Floats, Spacing
-from segfcm.preprocess.noise import measure_noise
+from segfcm.preprocess.noise import noise_at_lag
 
 _BLOCKS_A_RADIUS = 4
 _FULL = 0.75  # Of an object's height. Its border then lies at 3/8, where people draw it.
@@ -83,7 +83,7 @@ def contrast_of(volume: Floats, grid: Grid, diameter: float | None, polarity: Po
     usual = float(np.median(heights[found])) if found.any() else 0.0
 
     # Smooth as little as keeps the noise below the faintest object.
-    noise = _ABOVE_NOISE * float(measure_noise(volume[None], grid)[0][0])
+    noise = _ABOVE_NOISE * float(noise_at_lag(volume[None], grid, 1)[0])
     sigma = max(0.7 * grid.finest, radius / 16)
     while noise * noise_left(grid, sigma) > _FULL * _FAINTEST * usual and sigma < radius / 4:
         sigma *= 1.25

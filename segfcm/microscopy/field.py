@@ -42,16 +42,22 @@ def field_of_view(image: ArrayLike, *, channel_axis: int | None = None) -> Mask:
     if channel_axis is not None:
         image = np.asarray(reduce(np.maximum, np.moveaxis(image, channel_axis, 0)))
     whole, plain = np.ones(image.shape, bool), np.squeeze(image)
-    sparse = plain[(slice(None, None, 4),) * plain.ndim].astype(np.float32)
+    sparse = plain[
+        tuple(slice(None, None, max(length // 100, 1)) for length in plain.shape)
+    ].astype(np.float32)
     if sparse.ndim < 2 or not (border(sparse) == 0).any() or np.mean(sparse > 0) < 1 / 3:
         return whole
     black = _BLACK * np.median(sparse[sparse > 0])
-    lit = sparse > black
-    # Padding ends in a step, whereas a dark ground fades into black.
-    fading = np.count_nonzero(~lit & (sparse != 0) & ~fill_holes(lit))
-    if fading > 0.1 * np.count_nonzero(sparse == 0) or not np.ptp(sparse[lit]):
+    levels = np.unique(sparse[sparse > 0])
+    # A ground of a few counts falls to 0 by its own noise.
+    if len(levels) < 2 or black < 2 * np.diff(levels).min():
         return whole
+    lit = sparse > black
     field = fill_holes(lit)
+    # Padding ends in a step, whereas a dark ground fades into black.
+    fading = np.count_nonzero(~field & (sparse != 0))
+    if fading > 0.1 * np.count_nonzero(sparse == 0):
+        return whole
     if Components(ndimage.binary_opening(field)).sizes.max() < 0.95 * np.count_nonzero(field):
         return whole
     # Interpolation darkens the outermost voxels.

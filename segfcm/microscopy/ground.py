@@ -18,7 +18,7 @@ from segfcm.preprocess.noise import noise_at_lag
 
 _SMOOTHING = 0.8  # In blocks.
 _ABOVE_OPENING = 8  # In deviations of the noise, whose troughs an opening follows 3 below the mean.
-_TREND_SAMPLES = 2003
+_TREND_SAMPLES = 701
 
 
 def noise_left(grid: Grid, sigma: float) -> float:

@@ -7,7 +7,7 @@ from segfcm.fcm.solver import converge
 from segfcm.ndimage.subsampling import subsample
 from segfcm.ndimage.types import Floats
 
-_SAMPLES = 20_011
+_SAMPLES = 8191
 
 
 def two_levels(values: Floats) -> tuple[float, float]:

@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from segfcm.grid import as_stack
 from segfcm.ndimage.boxes import border
+from segfcm.ndimage.components import Components
 from segfcm.ndimage.types import Floats, Mask, Spacing
 from segfcm.objects.basins import Numbers, basins
 from segfcm.objects.distance import distance_inside
@@ -70,31 +71,25 @@ def find_objects(
     steps = [grid.steps[axis] for axis in axes]
     solid = _without_holes((stack[0] > 0).reshape([stack[0].shape[axis] for axis in axes]))
     if split:
-        numbers = hills(solid, steps)[0]
+        numbers = _split(solid, steps)[0]
     else:
         numbers = ndimage.label(solid, np.ones((3,) * solid.ndim))[0]
     owner = numbers[solid]
     sizes = np.bincount(owner, minlength=1)
     least = min_size or _SPECK**solid.ndim * typical(sizes, sizes)
-    first = np.full(len(sizes), len(owner))
-    np.minimum.at(first, owner, np.arange(len(owner)))
     good = sizes >= max(least, 1)
     if membership is not None and min_membership:
         totals = np.bincount(owner, np.reshape(membership, solid.shape)[solid], len(sizes))
         good &= totals >= min_membership * sizes
-    kept = np.flatnonzero(good)
-    renumbered = np.zeros(len(sizes), np.uint32)
-    renumbered[kept[np.argsort(first[kept])]] = np.arange(1, len(kept) + 1)
+    renumbered = np.cumsum(good, dtype=np.uint32) * good
     objects = np.zeros(solid.shape, np.uint32)
-    objects[solid] = renumbered[owner]
+    objects[solid] = renumbered.take(owner)
     return objects.reshape(np.shape(mask))
 
 
 def hills(mask: Mask, spacing: Spacing) -> tuple[Numbers, NDArray[np.intp], Floats, Floats]:
     """Split `mask` at its necks. Return the numbers, each one's size and radius, and the depth."""
-    depth = distance_inside(mask, spacing)
-    finest = min((step for step, n in zip(spacing, mask.shape, strict=True) if n > 1), default=1)
-    numbers = basins(depth, spacing, _NECK, _JAGGED * finest)
+    numbers, depth = _split(mask, spacing)
     owner = numbers[mask]
     sizes = np.bincount(owner, minlength=1)
     radii = np.zeros(len(sizes), np.float32)
@@ -112,6 +107,12 @@ def typical(values: NDArray[Any], sizes: NDArray[Any]) -> float:
     return float(np.quantile(values, 0.5, weights=np.sqrt(sizes), method="inverted_cdf"))
 
 
+def _split(mask: Mask, spacing: Spacing) -> tuple[Numbers, Floats]:
+    depth = distance_inside(mask, spacing)
+    finest = min((step for step, n in zip(spacing, mask.shape, strict=True) if n > 1), default=1)
+    return basins(depth, spacing, _NECK, _JAGGED * finest), depth
+
+
 def _without_holes(mask: Mask) -> Mask:
     """`mask` with its small holes filled. A large one is the space amid a ring of objects."""
     gaps, count = ndimage.label(~mask)
@@ -119,10 +120,10 @@ def _without_holes(mask: Mask) -> Mask:
     enclosed[border(gaps)] = enclosed[0] = False
     if not enclosed.any():
         return mask
-    index = np.flatnonzero(enclosed[gaps])
+    index = np.flatnonzero(enclosed.take(gaps))
     hole = gaps.reshape(-1)[index]
     filled = mask.copy()
     filled.reshape(-1)[index] = True
-    sizes = np.bincount(ndimage.label(filled)[0][filled])
+    sizes = Components(filled).sizes
     filled.reshape(-1)[index] = np.bincount(hole)[hole] < typical(sizes, sizes) / 2
     return filled

@@ -63,11 +63,14 @@ def measure_objects(
         raise InputError(f"expected 2-D or 3-D integer labels, got {objects.dtype} {objects.shape}")
     index = np.flatnonzero(objects > 0)
     owner = objects.reshape(-1)[index].astype(np.intp)
-    sizes = np.bincount(owner)
+    # Neighbours mostly share their object, so sums are taken over runs first.
+    starts = np.flatnonzero(np.diff(owner, prepend=0))
+    sizes = np.bincount(owner[starts], np.diff(starts, append=len(owner))).astype(np.intp)
     labels = np.flatnonzero(sizes)
 
     def mean(values: NDArray[Any]) -> NDArray[np.float64]:
-        return np.bincount(owner, values)[labels] / sizes[labels]
+        runs = np.add.reduceat(values, starts, dtype=float)
+        return np.bincount(owner[starts], runs)[labels] / sizes[labels]
 
     def means(name: str, image: ArrayLike) -> Table:
         image = np.asarray(image)
@@ -78,7 +81,7 @@ def measure_objects(
             return {f"mean_{name}": mean(channels[0])}
         return {f"mean_{name}_{n}": mean(channel) for n, channel in enumerate(channels, 1)}
 
-    places = np.array(np.unravel_index(index, objects.shape), float)
+    places = _places_of(index, objects.shape)
     centroids = np.array([mean(place) for place in places])
     # A voxel is a box of side 1, whose own variance is 1/12.
     moments = np.tile(np.eye(ndim) / 12, (len(labels), 1, 1))
@@ -117,6 +120,15 @@ def table_csv(table: Mapping[str, NDArray[Any]]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([table.keys(), *zip(*columns, strict=True)])
     return text.getvalue()
+
+
+def _places_of(index: NDArray[np.intp], shape: tuple[int, ...]) -> NDArray[np.float64]:
+    """`np.unravel_index` as floats, several times sooner."""
+    places = np.empty((len(shape), len(index)))
+    for axis in reversed(range(len(shape))):
+        rest = index // shape[axis]
+        places[axis], index = index - rest * shape[axis], rest
+    return places
 
 
 def _sizes(counts: NDArray[np.intp], ndim: int, geometry: Geometry) -> Table:

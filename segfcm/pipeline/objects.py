@@ -1,6 +1,7 @@
 """The objects of chosen clusters with their table and totals, and a cut-out of chosen clusters."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -89,7 +90,8 @@ def _mask(partition: Partition, labels: Sequence[int]) -> NDArray[np.bool_]:
 
 
 def _membership(partition: Partition, labels: Sequence[int]) -> NDArray[np.float32]:
-    return partition.memberships[[label - 1 for label in labels]].sum(axis=0)
+    rows = [partition.memberships[label - 1] for label in labels]
+    return reduce(np.add, rows) if rows else np.zeros(partition.labels.shape, np.float32)
 
 
 def _positive_shares(partition: Partition, table: dict[str, Any]) -> dict[str, float]:
