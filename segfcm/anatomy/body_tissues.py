@@ -14,6 +14,7 @@ from segfcm.ndimage.types import Floats, Mask, Spacing
 
 # In Hounsfield units.
 _GAS, _AERATED, _DENSE_LUNG = -930, -620, -300
+_LIGHTEST_FAT = -190
 _MARROW, _THIN_CORTEX, _CORTEX = 75, 140, 300
 _BLOOD = 900  # The most that contrast medium gives an artery.
 _SURE = 1e-4  # The prior that is left to other tissues where one is certain.
@@ -69,7 +70,8 @@ def body_priors(
     gas[:] = (1 - lungs) * soft
     # A voxel that is part air and part soft tissue has the density of fat.
     by_air = dilate((volume < SKIN) | ~inside, 1.01 * max(steps[1:]), steps)
-    fat[:] = soft * ~(by_air & ((volume < -150) | (lungs > 0)))
+    mixed = by_air & ((volume < -150) | (lungs > 0))
+    fat[:] = soft * ~(mixed | ((volume < _LIGHTEST_FAT) & (fine(ct.hu < _LIGHTEST_FAT) > 0.5)))
     return from_axial(prior.clip(max=1, out=prior), np.shape(array), axis)
 
 

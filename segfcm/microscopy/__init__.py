@@ -6,7 +6,7 @@ __all__, __getattr__ = exports(
     __name__,
     cells="object_contrast",
     field="field_of_view",
-    recognition="count_bright_objects is_stained_tissue",
+    recognition="is_stained_tissue recognise_objects",
     density="optical_density",
     stains="separate_stains",
 )

@@ -1,6 +1,7 @@
 """A first look at a picture of objects: whether they are bright or dark, and how large."""
 
 from dataclasses import dataclass, replace
+from itertools import permutations
 from typing import Literal
 
 import numpy as np
@@ -9,8 +10,7 @@ from scipy import ndimage
 
 from segfcm.grid import Grid
 from segfcm.microscopy.ground import CoarseImage
-from segfcm.microscopy.levels import two_levels
-from segfcm.ndimage.morphology import combine_neighbours
+from segfcm.ndimage.morphology import erode
 from segfcm.ndimage.types import Box, Floats
 from segfcm.objects.splitting import hills, typical
 
@@ -18,10 +18,9 @@ Polarity = Literal["auto", "bright", "dark"]
 
 WINDOW = 4.5
 """The width, in typical radii, that the ground is taken over. A clump of two fits within it."""
-_VOXELS = 1 << 14
-_RESOLVED = 3.5  # The least radius, in blocks, that a coarse copy measures well.
+_VOXELS = {2: 1 << 14, 3: 1 << 17}  # Of a coarse copy, by its number of axes.
+_RESOLVED = 3  # The least radius, in blocks, that a coarse copy measures well.
 _SHARP = 0.5  # An object gains this share of its height at its edge. Haze does not.
-_SURROUNDS = 2 / 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +48,8 @@ class Blobs:
     def radius(self) -> float:
         """That of the typical object."""
         counted = self.sizes * self.sharp if self.sharp.any() else self.sizes
-        return max(typical(self.radii, counted), self.image.grid.finest)
+        block = self.image.grid.finest  # Smoothing has widened each object by about one.
+        return max(typical(self.radii, counted) - block, block)
 
     @property
     def window(self) -> float:
@@ -62,7 +62,9 @@ def find_blobs(volume: Floats, grid: Grid, polarity: Polarity = "auto") -> Blobs
     widest = 0.0
     while True:
         sides = np.multiply(grid.mask.shape, grid.steps)[grid.nearness > 0]
-        image = CoarseImage.of(volume, grid, (sides.prod() / _VOXELS) ** (1 / max(len(sides), 1)))
+        image = CoarseImage.of(
+            volume, grid, (sides.prod() / _VOXELS[max(len(sides), 2)]) ** (1 / max(len(sides), 1))
+        )
         sign = {"bright": 1, "dark": -1}.get(polarity) or _sign(image)
         blobs = _blobs(image, sign, 0.7 * sides.max(initial=1))
         if blobs.sizes.any():
@@ -89,19 +91,16 @@ def _busiest_half(blobs: Blobs) -> Box:
 
 
 def _sign(image: CoarseImage) -> int:
-    """The ground is the side that runs along the border, or else that which most voxels are on."""
-    inside = image.grid.mask
-    rest = image.values - image.trend(inside)
-    spanned = np.flatnonzero(image.grid.nearness)
-    rim = inside & combine_neighbours(~inside, np.maximum, spanned)
-    for axis in spanned:
-        np.moveaxis(rim, axis, 0)[[0, -1]] = np.moveaxis(inside, axis, 0)[[0, -1]]
-    bright = rest > np.mean(two_levels(rest[inside]))
-    for sign, side in ((1, ~bright & inside), (-1, bright & inside)):
-        along = np.bincount(ndimage.label(side)[0][rim], minlength=2)[1:]
-        if along.max() > _SURROUNDS * np.count_nonzero(rim):
-            return sign
-    return 1 if np.mean(rest[inside].astype(float) ** 3) >= 0 else -1
+    """Objects are convex, so their edges curve toward them, however few or crowded they are."""
+    grid, axes = image.grid, np.flatnonzero(image.grid.nearness).tolist()
+    rest = (image.values - image.trend(grid.mask)).astype(float)
+    slopes = {a: np.gradient(rest, grid.steps[a], axis=a) for a in axes}
+    # The curvature of the level lines, times the cube of the slope so that faint ones do not count.
+    bend = np.zeros_like(rest)
+    for a, b in permutations(axes, 2):
+        along, across = (np.gradient(slopes[a], grid.steps[each], axis=each) for each in (a, b))
+        bend += slopes[b] * (along * slopes[b] - across * slopes[a])
+    return 1 if bend[erode(grid.mask, 2 * grid.finest, grid.steps)].sum() <= 0 else -1
 
 
 def _blobs(image: CoarseImage, sign: int, width: float) -> Blobs:

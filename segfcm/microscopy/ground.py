@@ -1,5 +1,6 @@
 """The ground beneath a picture's objects, estimated on a coarse copy."""
 
+import math
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 from typing import Self
@@ -64,12 +65,12 @@ class CoarseImage:
         sizes = zip(block_sizes(self.grid.steps, width), self.values.shape, strict=True)
         return [min(size, 2 * length - 1) | 1 for size, length in sizes]
 
-    def trend(self, where: Mask) -> Floats:
-        """The quadratic surface that fits the values at `where` best, as of a lamp or a lens."""
+    def trend(self, where: Mask, degree: int = 2) -> Floats:
+        """The polynomial surface that fits the values at `where` best, as of a lamp or a lens."""
         lines = (np.linspace(-1, 1, length, dtype=np.float32) for length in where.shape)
         axes = [axis for axis in np.meshgrid(*lines, indexing="ij", sparse=True) if axis.size > 1]
         factors = [np.ones((1, 1, 1), np.float32), *axes]
-        terms = [a * b for a, b in combinations_with_replacement(factors, 2)]
+        terms = [math.prod(each) for each in combinations_with_replacement(factors, degree)]
         index = np.unravel_index(subsample(np.flatnonzero(where), _TREND_SAMPLES), where.shape)
         design = np.transpose([np.broadcast_to(term, where.shape)[index] for term in terms])
         weights = np.linalg.lstsq(design, self.values[index], rcond=1e-3)[0]
@@ -85,8 +86,10 @@ class CoarseImage:
         """
         inside = bare = self.grid.mask
         window, half = self.window(width), self.window(width / 2)
-        for _ in range(2):  # The objects bend the first trend.
-            trend = self.trend(bare)
+        # The objects bend the first trend, and one that fills the picture would become its dome.
+        fills = width > np.multiply(inside.shape, self.grid.steps).max()
+        for degree in (1 if fills else 2, 2):
+            trend = self.trend(bare, degree)
             rest = self.values - trend
             eroded = ndimage.minimum_filter(np.where(inside, rest, rest.max()), window)
             opened = ndimage.maximum_filter(np.where(inside, eroded, rest.min()), window)

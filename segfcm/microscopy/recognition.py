@@ -1,5 +1,7 @@
 """Whether a picture is a micrograph. In doubt the answer is no."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -19,10 +21,17 @@ _MOST_VOXELS = 1 << 21
 _FEWEST_OBJECTS = 8
 
 
-def count_bright_objects(
+class ObjectKind(NamedTuple):
+    """What most objects of an image are like."""
+
+    bright: bool
+    round: bool
+
+
+def recognise_objects(
     image: ArrayLike, *, mask: ArrayLike | None = None, spacing: Spacing | None = None
-) -> int:
-    """Count the round, bright objects on a calm ground, if the image is mainly of those.
+) -> ObjectKind | None:
+    """Tell whether an image is of many separate objects on a calm ground.
 
     Parameters
     ----------
@@ -35,42 +44,39 @@ def count_bright_objects(
 
     Returns
     -------
-    int
-        How many were seen in the part that was looked at; 0 for any other kind of image.
+    ObjectKind or None
+        Whether the objects are `bright` and `round`; None for any other kind of image.
 
     Examples
     --------
-    >>> from skimage.data import camera, coins
-    >>> count_bright_objects(coins()), count_bright_objects(camera())
-    (24, 0)
+    >>> from skimage.data import camera, coins, page
+    >>> recognise_objects(coins()), recognise_objects(page()), recognise_objects(camera())
+    (ObjectKind(bright=True, round=True), ObjectKind(bright=False, round=False), None)
     """
     box = _middle(np.shape(image))
     image = np.asarray(image)[box]
     field = field_of_view(image)
     stack, grid = as_stack(image, field if mask is None else field & np.asarray(mask)[box], spacing)
     if not (highest := np.abs(stack).max()):
-        return 0
+        return None
     blobs = find_blobs(stack[0] / highest, grid)
-    coarse, found = blobs.image.grid, blobs.numbers > 0
-    if blobs.sign < 0 or not found.any():
-        return 0
-    steps = np.array(coarse.steps)[coarse.nearness > 0]
-    across = np.minimum(
-        2 * blobs.radii[:, None] / steps, np.array(found.shape)[coarse.nearness > 0]
-    )
-    # A ball fills over half of its box, and an egg of twice its length under two such boxes.
-    round_ = blobs.sharp & (blobs.radii > 1.9 * coarse.finest)
-    round_ &= blobs.sizes < 1.75 * across.clip(1).prod(axis=1)
+    coarse, found, total = blobs.image.grid, blobs.numbers > 0, blobs.sizes.sum()
     bare = coarse.mask & ~dilate(found, 1.5 * coarse.finest, coarse.steps)
-    total = blobs.sizes.sum()
-    is_cells = (
-        np.count_nonzero(round_) >= _FEWEST_OBJECTS
-        and blobs.sizes[round_].sum() > 0.6 * total
+    if not (
+        np.count_nonzero(blobs.sharp) >= _FEWEST_OBJECTS
         and Components(found).sizes.max() < 0.4 * total
         and bare.any()
         and np.median(blobs.heights[found]) > 11 * np.abs(blobs.heights[bare]).mean()
-    )
-    return int(np.count_nonzero(round_)) if is_cells else 0
+    ):
+        return None
+    spanned = coarse.nearness > 0
+    widths = 2 * blobs.radii[:, None] / np.array(coarse.steps)[spanned]
+    boxes = widths.clip(1, np.array(found.shape)[spanned]).prod(axis=1)
+    # An ellipse twice as long as it is wide fills 1.6 squares of its width.
+    compact = blobs.sizes < 1.75 ** (spanned.sum() - 1) * boxes
+    sizes = blobs.sizes[compact & blobs.sharp & (blobs.radii > 1.9 * coarse.finest)]
+    are_round = len(sizes) >= _FEWEST_OBJECTS and sizes.sum() > 0.6 * total
+    return ObjectKind(blobs.sign > 0, bool(are_round))
 
 
 def is_stained_tissue(image: ArrayLike, *, mask: ArrayLike | None = None) -> bool:
@@ -85,6 +91,10 @@ def is_stained_tissue(image: ArrayLike, *, mask: ArrayLike | None = None) -> boo
         Red, green and blue, with 0 for black.
     mask : array of bool, shape (y, x), optional
         The pixels that count.
+
+    Returns
+    -------
+    bool
 
     Examples
     --------

@@ -1,6 +1,7 @@
 """Haematoxylin with eosin or DAB, told apart by optical density."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -31,6 +32,7 @@ _FAINTEST_NUCLEI = {
     "eosin": 0.08,
     "DAB": 0.025,
 }  # Against a counterstain, and against clear tissue.
+_TILE = 512
 _PATCH_EDGE = 0.3  # Of a patch's own peak, so that the halo of a dark nucleus does not count.
 _FAINT = 0.6  # Of the threshold: the palest DAB that belongs to a patch.
 _CYTOPLASM = 100  # A patch as large as this many nuclei is no clump of them.
@@ -126,13 +128,19 @@ def stains_of(
         brown = smooth((blue - leak * red) / (_DAB[2] - leak * _DAB[0]))
         other, warnings = _positive(brown, grid, radius, dab_threshold)
         nuclei *= 1 - other
-    shares = np.stack([(1 - nuclei - other).clip(0), nuclei, other]) * grid.mask
+    shares = np.stack([np.maximum(grid.mask - nuclei - other, 0), nuclei, other])
     return Stains(("background", "haematoxylin", counterpart), shares, tuple(warnings))
 
 
 def _radius(nuclear: Floats, grid: Grid, faintest: float) -> float:
-    """That of the typical nucleus, from a first cut at about 30 times magnification."""
+    """That of the typical nucleus, from a first cut of the busiest tile."""
     guess = 8 * grid.finest
+    corners = product(*(range(0, max(length - _TILE // 2, 1), _TILE) for length in nuclear.shape))
+    tiles = [tuple(slice(start, start + _TILE) for start in corner) for corner in corners]
+    tile = max(tiles, key=lambda box: nuclear[box][:, ::8, ::8].std())
+    if not (grid := Grid(np.ascontiguousarray(grid.mask[tile]), grid.steps)).count:
+        return guess
+    nuclear = nuclear[tile]
     _, sizes, radii, _ = hills(_nuclei(nuclear, grid, guess, faintest) > 0.5, grid.steps)
     return max(typical(radii, sizes), 2 * grid.finest) if sizes.any() else guess
 

@@ -15,6 +15,7 @@ from segfcm.microscopy.density import has_stain_colours
 if TYPE_CHECKING:
     from segfcm.anatomy.placement import Placement
 
+_NO_OTHER = "no other preset suits it"
 _HEAD_HINT = "; for the tissues of a head, add --preset brain-mr or --preset brain-ct"
 _BRAIN_PRESETS = {"MR": "brain-mr", "CT": "brain-ct"}
 _COLOUR_FEATURES = {"rgb", "hsv", "lab"}
@@ -48,7 +49,7 @@ def choose_preset(image: Image, asked: Request | None = None) -> Choice:
     if image.colour and image.ndim == 2:
         general = Choice("photo", "it is a colour picture")
     else:
-        general = Choice("scan", "no other preset suits it" + _HEAD_HINT * image.medical)
+        general = Choice("scan", _NO_OTHER + _HEAD_HINT * image.medical)
     found = _head_by_header(image) or _trunk(image) or _head_by_atlas(image) or _micrograph(image)
     if found is None:
         return general
@@ -126,8 +127,13 @@ def _micrograph(image: Image) -> Choice | None:
         if not np.median(sparse) < _FLUORESCENT * sparse.max():
             return None
         grey = np.maximum(np.maximum(grey[..., 0], grey[..., 1]), grey[..., 2])
-    if microscopy.count_bright_objects(grey, mask=image.valid, spacing=image.spacing):
+    kind = microscopy.recognise_objects(grey, mask=image.valid, spacing=image.spacing)
+    if kind and kind.bright and kind.round:
         return Choice("cells", "it shows many round, bright objects on a dark ground")
+    if kind and not image.colour:
+        return Choice(
+            "scan", _NO_OTHER + "; to lift its objects off the ground, add --preset cells"
+        )
     return None
 
 

@@ -106,5 +106,5 @@ def _positive_shares(partition: Partition, table: dict[str, Any]) -> dict[str, f
     if "cluster" in table:
         count = int(np.count_nonzero(table["cluster"] == "DAB"))
         shares["positive_count"] = count
-        shares["positive_count_percent"] = 100 * count / max(len(table["label"]), 1)
+        shares["positive_nuclei_percent"] = 100 * count / max(len(table["label"]), 1)
     return shares

@@ -26,8 +26,8 @@ def assert_found(result, truth, least=0.9):
 
 @pytest.mark.parametrize(
     "radii",
-    [[11] * 30, [20], [5, 5], [12] * 400, [36, 30, 15, 15] + [9] * 30],
-    ids=["usual", "one", "sparse", "crowded", "mixed"],
+    [[11] * 30, [20], [105], [5, 5], [12] * 400, [36, 30, 15, 15] + [9] * 30],
+    ids=["usual", "one", "huge", "sparse", "crowded", "mixed"],
 )
 @pytest.mark.parametrize("sign", [1, -1], ids=["bright", "dark"])
 def test_objects_are_found_under_uneven_light(radii, sign):

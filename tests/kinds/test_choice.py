@@ -75,3 +75,8 @@ def test_a_colour_model_still_takes_a_grey_photograph():
     model = segfcm.segment(coffee, channel_axis=-1).model
     result = segfcm.segment(coffee[..., [1, 1, 1]], channel_axis=-1, model=model)
     assert result.centers.shape[1] == 3
+
+
+def test_dark_objects_get_a_hint():
+    assert "--preset cells" in choose_preset(image_of(data.page())).reason
+    assert "--preset cells" not in choose_preset(image_of(data.camera())).reason

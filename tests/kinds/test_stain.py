@@ -45,7 +45,7 @@ def test_the_positive_share_is_the_same_on_every_slide(picture):
     result = stain(picture)
     assert result.tissues == ("background", "haematoxylin", "DAB")
     assert result.measures["object_count"] == 60
-    assert result.measures["positive_count_percent"] == 25
+    assert result.measures["positive_nuclei_percent"] == 25
     assert result.measures["positive_area_percent"] == pytest.approx(25, abs=4)
     assert np.count_nonzero(result.tables["objects"]["cluster"] == "DAB") == 15
     assert not result.warnings
