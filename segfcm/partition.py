@@ -20,7 +20,7 @@ class Record:
     objectives: tuple[float, ...] = ()
     """The objective at each iteration."""
     stop: str = "given"
-    """"converged", "max_iter", or "given" where a model was applied."""
+    """"converged", "max_iter", "given" where a model was applied, or "seeds" for a cut-out."""
     count_scores: dict[int, float] = field(default_factory=dict)
     """The score of each cluster count that was tried; the least wins."""
     shift: float = 0.0
@@ -79,6 +79,9 @@ class Partition:
     """Single figures, such as a total volume. A name ends in its unit."""
     further_channels: tuple[NDArray[Any], ...] = field(default=(), repr=False)
     """Each further channel as it was placed on the input's grid, for the pictures."""
+    seeds: NDArray[np.uint8] | None = field(default=None, repr=False)
+    corrections: NDArray[np.uint8] | None = field(default=None, repr=False)
+    """Like `seeds`: the strokes that were given, as labels, with 0 where nothing is drawn."""
 
     def uncertainty(self, where: Any = ...) -> NDArray[np.float32]:
         """0 where one cluster is certain, 1 where all are equal; 0 outside the mask.

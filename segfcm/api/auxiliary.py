@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm import io
+from segfcm.api.strokes import Drawn, load_strokes
 from segfcm.config import Settings
 from segfcm.config.resolve import IN_MEMORY
 from segfcm.config.settings import MASK_WORDS
@@ -31,7 +32,7 @@ def split_arrays(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
         arrays[name := f"{IN_MEMORY}{len(arrays) + 1}"] = without_cupy(value)
         return name
 
-    for key in sorted({"mask", "seeds", "model"} & set(plain)):
+    for key in sorted({"mask", "seeds", "corrections", "model"} & set(plain)):
         plain[key] = named(plain[key])
     for key in sorted({"channel", "priors"} & set(plain)):
         # Priors may come stacked like memberships.
@@ -47,13 +48,18 @@ class AuxiliaryLoader:
         self.onto, self.arrays = onto, arrays
         self.files: list[Path] = []
         self.notes: list[str] = []
+        self._strokes: dict[str, Drawn] = {}
 
     def load(self, settings: Settings) -> AuxiliaryInputs:
+        seeds = self.strokes("seeds", settings.seeds)
+        corrections = self.strokes("corrections", settings.corrections)
         return AuxiliaryInputs(
             None if settings.mask in MASK_WORDS else self._mask(settings.mask),
             tuple(each for name in settings.channel for each in self._channels(name, settings)),
             tuple(plane for name in settings.priors for plane in self._planes("prior", name)),
-            None if settings.seeds is None else self._seeds(settings.seeds),
+            seeds=seeds.numbers if seeds else None,
+            corrections=corrections.numbers if corrections else None,
+            correction_colours=corrections.colours if corrections else None,
         )
 
     def _channels(self, name: str, settings: Settings) -> list[Channel]:
@@ -75,11 +81,14 @@ class AuxiliaryLoader:
     def _planes(self, role: str, name: str, *, labels: bool = False) -> list[NDArray[Any]]:
         return self._aligned(role, self._read(role, name, labels=labels), labels=labels)
 
-    def _read(self, role: str, name: str, *, labels: bool = False) -> Any:
+    def _given(self, role: str, name: str) -> Any:
+        """What was passed in memory, or else the file's name."""
         if name.startswith(IN_MEMORY) and name not in self.arrays:
             raise InputError(f"the {role} of that run was an array; give it again as a file")
-        given = self.arrays.get(name)
-        if given is None:
+        return self.arrays.get(name, name)
+
+    def _read(self, role: str, name: str, *, labels: bool = False) -> Any:
+        if isinstance(given := self._given(role, name), str):
             given = io.read_labels(name) if labels else io.read(name)
         elif io.library_of(given):
             given = io.labels_from_object(given) if labels else io.from_object(given)
@@ -107,8 +116,10 @@ class AuxiliaryLoader:
         self.notes += notes
         return values if values.dtype == bool else values > threshold
 
-    def _seeds(self, name: str) -> NDArray[Any]:
-        planes = self._planes("seeds", name, labels=True)
-        if len(planes) > 1 or (planes[0].dtype.kind == "f" and (planes[0] % 1 != 0).any()):
-            raise InputError(f"{name}: seeds must be a map of whole numbers, 0 where undrawn")
-        return planes[0].astype(np.int32)
+    def strokes(self, role: str, name: str | None) -> Drawn | None:
+        """The "seeds" or the "corrections", which are read once."""
+        if name is not None and role not in self._strokes:
+            self._strokes[role] = drawn = load_strokes(role, self._given(role, name), self.onto)
+            self.files += drawn.files
+            self.notes += drawn.notes
+        return self._strokes.get(role)

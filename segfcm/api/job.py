@@ -18,7 +18,8 @@ from segfcm.image import Image
 from segfcm.model import Model
 from segfcm.parallel import limit_threads, map_threads
 from segfcm.pipeline.auxiliary import AuxiliaryInputs
-from segfcm.pipeline.choose import choose_preset, without_idle_colour
+from segfcm.pipeline.choose import Choice, choose_preset, without_idle_colour
+from segfcm.pipeline.strokes import preset_for_seeds
 from segfcm.progress import stage
 
 
@@ -79,14 +80,14 @@ def plan(
     with limit_threads(early.threads):
         image = _as_image(given, early, channel_axis)
         image = without_idle_colour(image, early, len(model.normalisation.scale) if model else None)
-        preset, reason = (asked.preset, None) if asked.preset else choose_preset(image, asked)[:2]
+        loader = AuxiliaryLoader(image, arrays)
+        preset, reason = (asked.preset, None) if asked.preset else _choice(image, asked, loader)[:2]
         settings = asked.settings(preset)
         if settings.series is not None and image.source and image.source.format == "dicom":
             # A UID or a description may identify the patient, so the series' id is recorded.
             settings = settings.model_copy(update={"series": image.source.series})
         if settings.format == "dicom-seg":
             io.check_seg(image)
-        loader = AuxiliaryLoader(image, arrays)
         auxiliary = loader.load(settings)
     colour = image.colour and not auxiliary.channels
     idle = idle_settings(settings, colour=colour, channels=image.channels + len(auxiliary.channels))
@@ -94,6 +95,13 @@ def plan(
     model_files = [Path(settings.model)] if settings.model and settings.model not in arrays else []
     files = (*loader.files, *model_files)
     return Job(replace(image, notes=notes), settings, auxiliary, files, model, reason)
+
+
+def _choice(image: Image, asked: Request, loader: AuxiliaryLoader) -> Choice:
+    settings = asked.settings()
+    seeds = loader.strokes("seeds", settings.seeds)
+    marked = seeds and preset_for_seeds(image, settings, seeds.numbers)
+    return marked or choose_preset(image, asked)
 
 
 def _as_image(given: Any, settings: Settings, channel_axis: Any) -> Image:

@@ -11,6 +11,7 @@ from typing import Any
 
 from segfcm import io
 from segfcm.api.job import Job
+from segfcm.config import Settings
 from segfcm.config.resolve import with_paths
 from segfcm.io.folder import RECORD
 from segfcm.parallel import map_threads
@@ -26,6 +27,7 @@ def write_record(
     job: Job,
     partition: Partition,
     clusters: Sequence[Cluster],
+    settings: Settings | None = None,
     **overruled: Any,
 ) -> None:
     """Write result.json for the files in `scratch`, which will become `folder`."""
@@ -46,7 +48,7 @@ def write_record(
         "input": overruled.get("input") or job.input_record,
         "outputs": {file.name: digest for file, digest in zip(files, digests, strict=True)},
         "versions": {"segfcm": __version__, "python": platform.python_version(), **libraries},
-        "settings": with_paths(job.settings.recorded(), from_folder),
+        "settings": with_paths((settings or job.settings).recorded(), from_folder),
         "guidance_sha256": job.auxiliary_hash,
         "shape": partition.labels.shape,
         "spacing": job.image.spacing,

@@ -13,6 +13,7 @@ from segfcm import io, view
 from segfcm.api.job import Job, identity_of
 from segfcm.api.models import save_model
 from segfcm.api.record import write_record
+from segfcm.api.strokes import write_strokes
 from segfcm.config import Settings
 from segfcm.errors import InputError
 from segfcm.image import Image
@@ -42,6 +43,8 @@ class Result(Partition):
         Each cluster's `label`, `tissue`, `center`, `count` and `size`.
     maps, tables, measures : dict
         What was asked for beyond the labels, by name.
+    seeds, corrections : ndarray of uint8, or None
+        The strokes that were given, as labels, with 0 where nothing is drawn.
     warnings : tuple of str
         What the user should know of this result.
     model : Model
@@ -57,10 +60,6 @@ class Result(Partition):
     @property
     def settings(self) -> Settings:
         return self.job.settings
-
-    @property
-    def seeds(self) -> NDArray[Any] | None:
-        return self.job.auxiliary.seeds
 
     @cached_property
     def clusters(self) -> tuple[Cluster, ...]:
@@ -101,7 +100,8 @@ class Result(Partition):
             io.write_map(scratch, "labels", self.labels, job.image, kind="labels", tissues=tissues)
             io.write_map(scratch, "memberships", self.memberships, job.image, kind="memberships")
             write_further_files(self, scratch)
-            write_record(scratch, folder, job, self, self.clusters)
+            settings = write_strokes(scratch, folder, self, job.image, job.settings)
+            write_record(scratch, folder, job, self, self.clusters, settings)
         return folder
 
     def save_model(self, path: str | os.PathLike[str]) -> Path:

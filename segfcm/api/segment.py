@@ -31,7 +31,8 @@ def segment(image: Any, *, channel_axis: Any = io.UNSET, **settings: Unpack[Keyw
         for colour, None for a volume.
     **settings
         Every flag of the command, such as `clusters=3` or `preset="brain-mr"`. `mask`, `channel`,
-        `priors` and `seeds` also take arrays or images, and `model` an earlier result's `model`.
+        `priors`, `seeds` and `corrections` also take arrays or images, and `model` an earlier
+        result's `model`.
 
     Returns
     -------

@@ -29,7 +29,8 @@ def load_strokes(role: str, given: Any, onto: Image) -> Drawn:
     """The `role`, "seeds" or "corrections", from a path, an image or an array."""
     drawing = _as_drawing(role, given, onto)
     files = drawing.source.files if drawing.source else ()
-    numbers, colours, notes = io.align(drawing, onto, nearest=True), None, drawing.notes
+    notes = [f"the {role}: {note}" for note in drawing.notes]
+    numbers, colours = io.align(drawing, onto, nearest=True, note=notes.append), None
     try:
         if drawing.colour or drawing.opacity is not None or _is_picture(drawing):
             from segfcm.strokes.drawings import colour_name, decode_drawing
@@ -42,12 +43,12 @@ def load_strokes(role: str, given: Any, onto: Image) -> Drawn:
             numbers, colours = decode_drawing(_with_channels(numbers, onto), picture, opacity)
             if colours is not None and role == "seeds" and len(colours):
                 key = ", ".join(f"{colour_name(c)} as {k}" for k, c in enumerate(colours, 1))
-                notes += (f"the colours of the seeds are read in order: {key}",)
+                notes.append(f"the colours of the seeds are read in order: {key}")
         if numbers.shape != onto.shape or (numbers.dtype.kind == "f" and (numbers % 1 != 0).any()):
             raise InputError("must be one map of whole numbers, with 0 where nothing is drawn")
     except InputError as error:
         raise InputError(f"{files[0] if files else 'the map of ' + role}: {error}") from error
-    return Drawn(numbers.astype(np.int32).clip(0), colours, files, notes)
+    return Drawn(numbers.astype(np.int32).clip(0), colours, files, tuple(notes))
 
 
 def _as_drawing(role: str, given: Any, onto: Image) -> Image:

@@ -20,7 +20,7 @@ BLOCK_BYTES = 1_200_000_000
 """What the arrays of one block may take."""
 
 _SMALLEST = 16
-_NEED_THE_WHOLE = "superpixels texture_refinement channel ranges priors seeds report"
+_NEED_THE_WHOLE = "superpixels texture_refinement channel ranges priors seeds corrections report"
 
 
 def check_local(settings: Settings) -> None:

@@ -11,7 +11,7 @@ from segfcm.config.resolve import unknown
 from segfcm.errors import SettingsError
 
 _REPEATABLE = ("channel", "priors")
-_MOST_USED = "preset clusters mask channel maps lesions objects seeds report format"
+_MOST_USED = "preset clusters mask channel maps lesions objects seeds corrections report format"
 
 
 class Parser(argparse.ArgumentParser):

@@ -19,7 +19,7 @@ from segfcm.methods import METHODS
 
 _PRESET_FOLDER = Path(__file__).parents[1] / "presets"
 PRESETS = tuple(sorted(path.stem for path in _PRESET_FOLDER.glob("*.toml")))
-PATH_KEYS = ("mask", "channel", "priors", "seeds", "model")
+PATH_KEYS = ("mask", "channel", "priors", "seeds", "corrections", "model")
 """The settings that name files. In a pipeline file they are relative to that file."""
 IN_MEMORY = "<array>"
 """Stands in the settings for an array, which result.json cannot hold."""

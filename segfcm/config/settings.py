@@ -118,7 +118,12 @@ class ConstraintSettings(Group):
         {}, description="The intensities that a label may hold, as in 4=55:100."
     )
     priors: Files = Field((), description="A prior probability map. Repeat it for each cluster.")
-    seeds: File | None = Field(None, description="A label map of drawn seeds; 0 is undrawn.")
+    seeds: File | None = Field(
+        None, description="Drawn seeds. Two kinds cut out the marked object; more teach classes."
+    )
+    corrections: File | None = Field(
+        None, description="Strokes in the result's labels. Each mends the patch that it lies in."
+    )
     model: File | None = Field(None, description="Apply this saved model instead of fitting.")
 
 

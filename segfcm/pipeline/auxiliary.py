@@ -36,6 +36,9 @@ class AuxiliaryInputs:
     channels: tuple[Channel, ...] = ()
     priors: tuple[NDArray[Any], ...] = ()
     seeds: NDArray[Any] | None = None
+    corrections: NDArray[Any] | None = None
+    correction_colours: NDArray[np.uint8] | None = None
+    """The colour of each number in `corrections`, if they were painted in colours."""
 
 
 def all_channels(image: Image, further: tuple[Channel, ...] = ()) -> list[NDArray[Any]]:

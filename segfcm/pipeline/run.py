@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from segfcm.config import Settings
 from segfcm.image import Image
-from segfcm.kernels import to_host
+from segfcm.kernels import Array, to_host
 from segfcm.model import Model
 from segfcm.partition import Partition, Record
+from segfcm.pipeline import strokes
 from segfcm.pipeline.adapt import fit_or_adapt
 from segfcm.pipeline.auxiliary import AuxiliaryInputs, Channel, all_channels
 from segfcm.pipeline.classes import with_classes
@@ -29,16 +30,36 @@ def partition(
 ) -> Partition:
     """Segment `image`. With a `given` model, apply that instead of fitting."""
     wanted_outputs(settings)  # It refuses what cannot be made, before the work.
-    prepared, representation = source_of(image, settings, auxiliary, given)
-    model, record = fit_or_adapt(representation, given)
-    memberships = predict(representation, model)
-    del representation  # Its features are as large as the image.
+    road = _cut_out if strokes.marks_one_object(settings, auxiliary.seeds) else _fit_and_predict
+    prepared, model, record, memberships = road(image, settings, auxiliary, given)
     labels, memberships = on_input_grid(memberships, prepared)
     names = prepared.classes.names if prepared.classes else None
     found = described(
         image, prepared.further, labels, memberships, model, record, prepared.warnings, names
     )
+    found = strokes.with_strokes(found, prepared, auxiliary)
     return with_outputs(Run(image, settings, auxiliary, prepared, found))
+
+
+def _fit_and_predict(
+    image: Image, settings: Settings, auxiliary: AuxiliaryInputs, given: Model | None
+) -> tuple[PreprocessedImage, Model, Record, Array]:
+    prepared, representation = source_of(image, settings, auxiliary, given)
+    model, record = fit_or_adapt(representation, given)
+    return prepared, model, record, predict(representation, model)
+
+
+def _cut_out(
+    image: Image, asked: Settings, auxiliary: AuxiliaryInputs, given: Model | None
+) -> tuple[PreprocessedImage, Model, Record, Array]:
+    settings = strokes.for_cutting(asked)
+    if strokes.needs_no_fit(asked):
+        prepared = preprocess(image, settings, auxiliary)
+        memberships = strokes.cut_object(prepared, auxiliary)
+        model = strokes.model_of_cut(prepared, settings, memberships)
+        return prepared, model, Record(stop="seeds"), memberships
+    prepared, model, record, fitted = _fit_and_predict(image, settings, auxiliary, given)
+    return prepared, model, record, strokes.cut_object(prepared, auxiliary, fitted)
 
 
 def source_of(
