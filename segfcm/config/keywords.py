@@ -30,6 +30,8 @@ class Keywords(TypedDict, total=False):
     """Keep at most this many principal components. By default, all."""
     contrast: Literal['t1', 't2', 'ct'] | None
     """The contrast of a brain scan, where the header does not give it."""
+    corrections: Any
+    """Strokes in the result's labels. Each mends the patch that it lies in."""
     cutout: ArrayLike | None
     """Write this label or tissue as a mask, and a picture as a transparent PNG."""
     dab_threshold: float | None
@@ -119,7 +121,7 @@ class Keywords(TypedDict, total=False):
     robust: bool | None
     """Weight samples so that outliers move no centre."""
     seeds: Any
-    """A label map of drawn seeds; 0 is undrawn."""
+    """Drawn seeds. Two kinds cut out the marked object; more teach classes."""
     series: int | str | None
     """Which series, if the input has several."""
     spacing: ArrayLike | None
