@@ -9,7 +9,7 @@ from segfcm.view.viewable import Viewable
 
 Window = tuple[float, float]
 
-_BRAIN_CT = (0.0, 80.0)
+_BRAIN_CT, _BODY_CT = (0.0, 80.0), (-160.0, 240.0)
 _HEADROOM = 0.15
 
 
@@ -36,7 +36,7 @@ def sample_index(labels: NDArray[np.uint8], most: int = 30_000) -> tuple[slice, 
 
 
 def choose_window(result: Viewable, values: NDArray[Any], channel: int | None) -> Window:
-    """A window that holds every cluster. `channel` is None for colour."""
+    """The usual window of a CT, or else one that holds every cluster. `channel` None is colour."""
     if channel is None and values.dtype == np.uint8:
         return 0.0, 255.0
     where = sample_index(result.labels)
@@ -50,6 +50,8 @@ def choose_window(result: Viewable, values: NDArray[Any], channel: int | None) -
             return _BRAIN_CT
         if result.settings.window:
             return result.settings.window
+        if any(each.tissue == "soft tissue" for each in result.clusters):
+            return _BODY_CT
     ends = np.append(usual_ends(inside), centers)
     # Headroom keeps the brightest tissue off white, and shows some of what the mask left out.
     room, where = _HEADROOM * np.ptp(ends), spread(result.labels.shape)

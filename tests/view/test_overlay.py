@@ -123,7 +123,8 @@ def test_several_channels_show_the_first(result_of):
     assert Slicer(result).window_note().startswith("channel 0")
 
 
-def test_a_brain_ct_gets_the_brain_window(head_ct):
+def test_a_ct_gets_the_usual_window(head_ct, result_of):
+    assert Slicer(result_of(HALVES, tissues=("lung", "soft tissue"))).window == (-160, 240)
     assert Slicer(head_ct).window_note() == "window 0 to 80 HU"
 
 
