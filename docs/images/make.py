@@ -1,10 +1,14 @@
-"""Make the pictures in this folder from sample_data/. The screenshots need Chromium on PATH.
+"""Make the pictures in this folder from sample_data/ and the Colin 27 head.
 
-python docs/images/make.py
+apt-get install chromium mricron-data
+python docs/images/make.py /usr/share/mricron/templates/ch2.nii.gz
+
+sample_data/README.md gives the origin and the terms of each, which the pictures share.
 """
 
 import io
 import shutil
+import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -58,46 +62,63 @@ def overview() -> None:
 
 
 def lesion() -> None:
-    """The example of docs/brain.md: a bleed drawn into the sample CT."""
+    """A bleed drawn into the cerebellum of the sample CT."""
     image = segfcm.read(SAMPLES / "head_ct.dcm")
     y, x = np.indices(image.shape)
-    bleed = ndimage.gaussian_filter(1.0 * (np.hypot((y - 250) / 1.4, x - 190) < 17), 1.5)
+    bleed = ndimage.gaussian_filter(1.0 * (np.hypot((y - 365) / 1.4, x - 210) < 17), 1.5)
     drawn = replace(image, array=image.array + 35 * bleed)
     with tempfile.TemporaryDirectory() as folder:
-        segfcm.segment(drawn, clusters=4, ranges={4: (52, 90)}).save(folder)
+        segfcm.segment(drawn, lesions=True).save(folder)
         save_small("lesion.png", Path(folder, "overlay.png").read_bytes())
 
 
-def study(folder: Path) -> None:
-    """Phantoms of several sizes: one lacks its top, and one file is cut off."""
-    folder.mkdir()
-    phantom, random = nib.load(SAMPLES / "phantom.nii.gz"), np.random.default_rng(0)
-    for number in range(12):
-        values = np.asarray(phantom.dataobj).copy()
-        values[:, :, 22:] *= number != 6
-        size = np.diag([*random.normal(1, 0.02, 3), 1])
-        nib.save(nib.Nifti1Image(values, phantom.affine @ size), folder / f"case-{number:02}.nii")
-    (folder / "case-03.nii").write_bytes((folder / "case-03.nii").read_bytes()[:5000])
+def study(head: Path, folder: Path) -> None:
+    """A study of one head in several sizes. One scan lacks its top, and one file is cut off."""
+    scan, random = nib.load(head).slicer[::2, ::2, ::2], np.random.default_rng(0)
+    for number in range(1, 9):
+        part = scan.slicer[:, :, :42] if number == 6 else scan
+        size = np.diag([*random.normal(0.97, 0.02, 3), 1])
+        file = folder / f"sub-0{number}/anat/sub-0{number}_T1w.nii"
+        file.parent.mkdir(parents=True)
+        nib.save(nib.Nifti1Image(part.get_fdata(dtype="f4"), size @ part.affine), file)
+        if number == 3:
+            file.write_bytes(file.read_bytes()[:5000])
+    (folder / "dataset_description.json").write_text('{"Name": "Heads", "BIDSVersion": "1.10.0"}')
 
 
-def screenshots(work: Path) -> None:
-    study(work / "study")
-    rows = batch.run(work / "study", work / "out", clusters=3, report=True)
-    if len(errors := [row["error"] for row in rows if row["error"]]) != 1:
-        raise SystemExit(f"only the cut file should fail, but the errors are {errors}")
+def screenshots(head: Path, work: Path) -> None:
+    """The report of the head, the index of the study, and one of its cases on a phone."""
+    segfcm.segment(head, report=True).save(work / "head")
+    study(head, work / "study")
+    batch.run(work / "study", work / "out", format="bids", report=True)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1240, "height": 500})
-        page.goto((work / "out/index.html").as_uri(), wait_until="networkidle")
-        save_small("index.png", page.screenshot())
-        page.set_viewport_size({"width": 1240, "height": 800})
-        page.goto((work / "out/case-00.nii/report.html").as_uri())
+        page = browser.new_page(viewport={"width": 1240, "height": 700})
+        page.goto((work / "head/report.html").as_uri())
         page.wait_for_selector("body[data-ready]")
-        save_small("report.png", page.screenshot(full_page=True))
+        page.locator(".stage").first.click(position={"x": 245, "y": 205})
+        save_small("report.png", page.locator("main").screenshot())
+
+        page.set_viewport_size({"width": 390, "height": 700})
+        page.goto((work / "out/index.html").as_uri())
+        page.get_by_role("link", name="sub-06").click()
+        page.select_option("[name=verdict]", "rejected")
+        page.fill("#note", "the top is missing")
+        report = page.frame_locator("iframe").locator("body[data-ready]")
+        report.locator("#plane").select_option("sagittal")
+        report.locator(".chosen .stage").click()
+        save_small("review.png", page.screenshot())
+
+        page.click("#back")
+        page.set_viewport_size({"width": 1240, "height": 520})
+        page.reload(wait_until="networkidle")
+        page.mouse.move(0, 0)
+        page.evaluate("scrollTo(0, 0)")
+        save_small("index.png", page.screenshot())
 
 
 if __name__ == "__main__":
     overview()
     lesion()
     with tempfile.TemporaryDirectory() as folder:
-        screenshots(Path(folder))
+        screenshots(Path(sys.argv[1]), Path(folder))

@@ -16,7 +16,8 @@ _DESCRIPTION = """Segment every image and DICOM series under a folder, and write
 Run it again to resume: a case is redone only if its input, the settings or the version changed.
 A BIDS study gives one case a session, and --format bids writes its derivative data set.
 
---truth, --mask, --channel, --priors and --seeds take a pattern. For DIR/a/s1_T1.nii.gz:
+--truth, --mask, --channel, --priors, --seeds and --corrections take a pattern.
+For DIR/a/s1_T1.nii.gz:
   {name} s1_T1.nii.gz   {stem} s1_T1   {prefix} s1   {parent} a   {subdir} a   {dir} DIR/a
 as in --mask '{stem}_mask.nii.gz' (beside the image) or --truth 'labels/{subdir}/{name}'."""
 _LISTED = 20

@@ -98,7 +98,7 @@ def plot(
     if kind not in KINDS:
         raise InputError(f"unknown kind of plot {kind!r}; choose from {', '.join(KINDS)}")
     if kind == "convergence" and not result.record.objectives:
-        raise InputError("a given model was applied, so there was no fit to plot")
+        raise InputError("this result comes from a model or from seeds, so there is no fit to plot")
     if kind == "counts" and not result.record.count_scores:
         raise InputError("the number of clusters was given; use clusters='auto' to compare counts")
     if kind == "structures" and kind not in result.maps:

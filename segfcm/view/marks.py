@@ -27,7 +27,7 @@ class Mark:
 
 def strokes_of(result: Viewable, where: Any = ...) -> NDArray[np.uint8] | None:
     """The drawn label numbers at `where`, 0 where nothing is drawn; None if there are none."""
-    seeds, corrections = getattr(result, "seeds", None), getattr(result, "corrections", None)
+    seeds, corrections = result.seeds, result.corrections
     if corrections is None:
         return None if seeds is None else seeds[where]
     return np.where(corrections[where], corrections[where], 0 if seeds is None else seeds[where])

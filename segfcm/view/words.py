@@ -38,7 +38,11 @@ def measure_heading(name: str) -> tuple[str, str]:
 def ending(record: Record) -> str:
     """How the fit ended."""
     steps = counted(record.iterations, "iteration")
-    endings = {"converged": f"converged in {steps}", "max_iter": f"stopped at {steps}"}
+    endings = {
+        "converged": f"converged in {steps}",
+        "max_iter": f"stopped at {steps}",
+        "seeds": "cut out from the seeds",
+    }
     return endings.get(record.stop, "a given model")
 
 

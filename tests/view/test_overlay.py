@@ -61,6 +61,13 @@ def test_lesions_objects_and_structures_are_drawn(result_of):
     assert np.allclose(sheet[100, 12 + 2 * 518 + 50], OPACITY * structure_palette()[17], atol=1.5)
 
 
+def test_strokes_are_solid_and_a_correction_lies_over_a_seed(result_of):
+    seeds, corrections = np.zeros((2, *HALVES.shape), "u1")
+    seeds[:30, :20], corrections[:15, :20] = 1, 2
+    _, labelled = panels(replace(result_of(HALVES), seeds=seeds, corrections=corrections))
+    assert np.array_equal(labelled[[20, 80], 20], palette()[[2, 1]])
+
+
 def test_every_plane_meets_the_lesion(result_of):
     lesions = np.zeros((30, 40, 50), "f4")
     lesions[3, 33, 44] = 1

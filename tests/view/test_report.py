@@ -246,6 +246,15 @@ def test_structures_lesions_and_objects_are_drawn_and_read(page, show, result_of
     assert painted(page, 3, structure_palette()[17]).sum() == drawn
 
 
+def test_strokes_are_drawn_until_they_are_unticked(page, show, result_of):
+    seeds = np.zeros(HALVES.shape, "u1")
+    seeds[10:20, 10:20] = 2
+    show(page, replace(result_of(HALVES), seeds=seeds))
+    assert painted(page, 3, palette()[2]).any()
+    page.uncheck("#show-strokes")
+    assert not painted(page, 3, palette()[2]).any()
+
+
 def test_a_further_channel_can_be_shown_and_read(page, show):
     first, second = np.where(HALVES == 1, 10.0, 20), np.where(HALVES == 1, 700.0, 300)
     show(page, segfcm.segment(first, channel=[second], clusters=2, mask="none"))
