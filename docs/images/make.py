@@ -77,7 +77,7 @@ def study(head: Path, folder: Path) -> None:
     scan, random = nib.load(head).slicer[::2, ::2, ::2], np.random.default_rng(0)
     for number in range(1, 9):
         part = scan.slicer[:, :, :42] if number == 6 else scan
-        size = np.diag([*random.normal(0.97, 0.02, 3), 1])
+        size = np.diag([*random.normal(0.92, 0.02, 3), 1])
         file = folder / f"sub-0{number}/anat/sub-0{number}_T1w.nii"
         file.parent.mkdir(parents=True)
         nib.save(nib.Nifti1Image(part.get_fdata(dtype="f4"), size @ part.affine), file)
@@ -97,7 +97,9 @@ def screenshots(head: Path, work: Path) -> None:
         page.goto((work / "head/report.html").as_uri())
         page.wait_for_selector("body[data-ready]")
         page.locator(".stage").first.click(position={"x": 245, "y": 205})
-        save_small("report.png", page.locator("main").screenshot())
+        save_small(
+            "report.png", page.screenshot(clip={"x": 0, "y": 0, "width": 1240, "height": 676})
+        )
 
         page.set_viewport_size({"width": 390, "height": 700})
         page.goto((work / "out/index.html").as_uri())
