@@ -4,12 +4,15 @@
 device that is. The formulas that both share are in `formulas`.
 """
 
+from contextlib import AbstractContextManager
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from segfcm.parallel import limit_threads
 
 Array = Any
 """A NumPy array, or an array on a GPU."""
@@ -24,6 +27,11 @@ def on_device(device: str) -> Any:
 def backend(array: Array) -> Any:
     """The kernels for the device that holds `array`."""
     return on_device("cpu" if isinstance(array, np.ndarray) else "cuda")
+
+
+def threads_for(array: Array) -> AbstractContextManager[None]:
+    """A context for threaded work that reads `array`. A GPU is used from one thread only."""
+    return limit_threads(None if isinstance(array, np.ndarray) else 1)
 
 
 def to_host(array: Array) -> NDArray[Any]:

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from segfcm.grid import Grid, as_stack
-from segfcm.kernels import backend
+from segfcm.kernels import backend, threads_for
 from segfcm.ndimage.subsampling import subsample
-from segfcm.parallel import limit_threads, map_threads
+from segfcm.parallel import map_threads
 
 _SAMPLES = 10_000
 _LONGEST_CORRELATION = 3  # In voxels.
@@ -61,7 +61,7 @@ def measure_noise(stack: NDArray[Any], grid: Grid) -> tuple[NDArray[np.float64],
     understate it. The lag is widened until the estimate stops growing.
     """
     longest = int(np.clip(_LONGEST_LAG / grid.finest, 1, _LONGEST_CORRELATION))
-    with limit_threads(None if isinstance(stack, np.ndarray) else 1):  # A GPU takes one thread.
+    with threads_for(stack):
         levels = map_threads(partial(noise_at_lag, stack, grid), range(1, longest + 2))
     for length, (noise, wider) in enumerate(pairwise(levels), 1):
         if wider[0] <= _CORRELATED * noise[0]:
