@@ -13,7 +13,7 @@ from segfcm.ndimage.types import Floats, Spacing
 from segfcm.preprocess.noise import noise_at_lag
 
 _BLOCKS_A_RADIUS = 4
-_FULL = 0.75  # Of an object's height. Its border then lies at 3/8, where people draw it.
+_FULL = 0.8  # Of an object's height. Its border then lies at 0.4, where people draw it.
 _FAINTEST = 0.7  # Of the usual height: a fainter object is still judged against this.
 _ABOVE_NOISE = 11  # In deviations. Half of it is reached by under one voxel in ten million.
 

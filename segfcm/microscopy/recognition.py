@@ -62,12 +62,12 @@ def recognise_objects(
     blobs = find_blobs(stack[0] / highest, grid)
     coarse, found, total = blobs.image.grid, blobs.numbers > 0, blobs.sizes.sum()
     bare = coarse.mask & ~dilate(found, 1.5 * coarse.finest, coarse.steps)
-    if not (
-        np.count_nonzero(blobs.sharp) >= _FEWEST_OBJECTS
-        and Components(found).sizes.max() < 0.4 * total
-        and bare.any()
-        and np.median(blobs.heights[found]) > 11 * np.abs(blobs.heights[bare]).mean()
-    ):
+    if np.count_nonzero(blobs.sharp) < _FEWEST_OBJECTS or not bare.any():
+        return None
+    height = np.median(blobs.heights[found])
+    # At half their height, neighbours are apart that their blur joins.
+    clumps = Components(found & (blobs.heights > height / 2)).sizes
+    if clumps.max() > 0.4 * clumps.sum() or height < 13 * np.abs(blobs.heights[bare]).mean():
         return None
     spanned = coarse.nearness > 0
     widths = 2 * blobs.radii[:, None] / np.array(coarse.steps)[spanned]
@@ -75,7 +75,7 @@ def recognise_objects(
     # An ellipse twice as long as it is wide fills 1.6 squares of its width.
     compact = blobs.sizes < 1.75 ** (spanned.sum() - 1) * boxes
     sizes = blobs.sizes[compact & blobs.sharp & (blobs.radii > 1.9 * coarse.finest)]
-    are_round = len(sizes) >= _FEWEST_OBJECTS and sizes.sum() > 0.6 * total
+    are_round = len(sizes) >= _FEWEST_OBJECTS and sizes.sum() > 0.5 * total
     return ObjectKind(blobs.sign > 0, bool(are_round))
 
 

@@ -14,7 +14,7 @@ from segfcm.objects.basins import Numbers, basins
 from segfcm.objects.distance import distance_inside
 
 _NECK = 0.08  # A neck parts two objects if it is narrower than the smaller one by this share.
-_JAGGED = 0.7  # In voxels: dips this shallow in a distance map come from the grid itself.
+_JAGGED = 0.5  # In voxels: dips this shallow in a distance map come from the grid itself.
 _SPECK = 0.4  # Of the typical object's width.
 
 
