@@ -101,18 +101,18 @@ def _grey_density(smooth: Floats, hu: Floats, trusted: Mask, spacing: Spacing) -
     blocks = block_sizes(spacing, 3)
     steps = np.multiply(spacing, blocks).tolist()
     bone = shrink((hu.clip(100, 1600) - 100) / 1000, blocks)
-    terms = [enlarge(blur(bone, sigma, steps), blocks, hu.shape) for sigma in (4, 12)]
+    # A narrower blur would mistake a subdural bleed for the glow of the bone beside it.
+    nearby = enlarge(blur(bone, 12, steps), blocks, hu.shape)
     index = subsample(np.flatnonzero(trusted), 20_000)
-    design = np.column_stack([np.ones(len(index)), *(term.ravel()[index] for term in terms)])
-    observed = smooth.ravel()[index]
-    fit = np.array([np.median(observed), 0, 0])
+    observed, bony = smooth.ravel()[index], nearby.ravel()[index]
+    design = np.column_stack([np.ones(len(index)), bony])
+    level, slope = float(np.median(observed)), 0.0
     for _ in range(10):
-        residual = observed - design @ fit
+        residual = observed - level - slope * bony
         weight = np.where(residual > 0, 0.85, 0.15) / np.maximum(np.abs(residual), 1)
-        root = np.sqrt(weight * ((residual > -16) & (residual < 12)))
-        fit = nnls(design * root[:, None], observed * root)[0]
-    level, near, far = fit.tolist()
-    return level + near * terms[0] + far * terms[1]
+        root = np.sqrt(weight * ((residual > -16) & (residual < 8)))
+        level, slope = nnls(design * root[:, None], observed * root)[0].tolist()
+    return level + slope * nearby
 
 
 def _streaks(brain: Mask, spacing: Spacing) -> Floats:

@@ -7,16 +7,18 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from segfcm.anatomy.lesions import lesion_membership
+from segfcm.errors import InputError
 from segfcm.ndimage.components import Components, fill_holes
 from segfcm.ndimage.filters import blur, wide_mean
 from segfcm.ndimage.morphology import dilate
 from segfcm.ndimage.resampling import block_sizes, enlarge, shrink
+from segfcm.ndimage.subsampling import subsample
 from segfcm.ndimage.types import Floats, Mask, Spacing
 
 # Scores count from the median of grey matter, in units of its spread. Normal cortex reaches 2.5.
 # A voxel's score must exceed these by minus the logarithm of its prior of white matter.
 _CORE, _MARGIN = 3.0, 0.6
-_ISLAND_CORE = 1.5
+_ISLAND_CORE = 1.8
 _SMALLEST, _LARGE = 8, 1000  # mm³
 _FLUID = 0.7  # Of grey matter's intensity. What is darker holds fluid.
 
@@ -30,7 +32,8 @@ class Priors(NamedTuple):
     @classmethod
     def from_depth(cls, scan: NDArray[Any], mask: Mask, spacing: Spacing) -> "Priors":
         """For want of an atlas, as in one slice: white matter lies deep and far from dark fluid."""
-        tissue = mask & (scan > _FLUID * np.nanmedian(scan[mask]))
+        values = _from_zero(scan, mask)
+        tissue = mask & (values > _FLUID * np.median(values[mask]))
         deep, dry = (ndimage.distance_transform_edt(m, spacing) for m in (fill_holes(mask), tissue))
         white = np.minimum((deep - 4) / 20, dry / 8).clip(0, 1).astype(np.float32)
         return cls(1 - white, white)
@@ -39,7 +42,7 @@ class Priors(NamedTuple):
 def is_flair(scan: NDArray[Any], mask: Mask, priors: Priors) -> bool:
     """Whether a brain scan has dark fluid, unlike a T2, and bright cortex, unlike a T1."""
     inside = mask & np.isfinite(scan)
-    values, white = scan[inside][::3], priors.white[inside][::3]
+    values, white = (subsample(part[inside], 50_000) for part in (scan, priors.white))
     # Fluid is in the darkest quarter, and lesions are in the brightest tenth.
     least, low, middle, high, most = np.quantile(values, [0.01, 0.25, 0.58, 0.9, 0.99])
     darker, brighter = (values >= low) & (values <= middle), (values >= middle) & (values <= high)
@@ -69,7 +72,7 @@ def find_hyperintensities(
     priors : Priors, optional
         From an atlas, in the shape of `flair`. Without them, depth stands in.
     white_matter : array of bool, optional
-        White matter according to a T1. A small lesion must then lie mostly within it.
+        White matter according to a T1. Small lesions that it does not surround are dropped.
 
     Returns
     -------
@@ -90,15 +93,17 @@ def find_hyperintensities(
     >>> bool(lesions[radius < 4].all()), bool(lesions[radius > 5].any())
     (True, False)
     """
+    # Only an atlas knows where the cortex is at its brightest: the insula and the limbic lobe.
+    doubt = 0 if priors else 1.2
     priors = priors or Priors.from_depth(flair, mask, spacing)
-    values = blur(np.nan_to_num(flair), 0.5, spacing)
+    values = blur(_from_zero(flair, mask), 0.5, spacing)
     normal = _NormalBrain(values, mask, priors, spacing)
     score, prior = normal.scores(values * mask), normal.white_prior()
     surprise = -np.log(prior + np.float32(0.01))
     wet = blur(score < normal.fluid_score, 2, spacing)
     surprise[wet > 0.35] = np.inf  # Thin and bright: the septum, the choroid plexus, dura and fat.
 
-    cores = blur(score.clip(normal.white_score), 0.6, spacing) > _CORE + surprise
+    cores = blur(score.clip(normal.white_score), 0.6, spacing) > _CORE + doubt + surprise
     if mask.ndim == 3:  # In a slice, the cortex itself falls apart into islands.
         cores |= _islands(score, wet, prior, spacing) & (score > _ISLAND_CORE)
     if not cores.any():
@@ -107,9 +112,15 @@ def find_hyperintensities(
     membership = lesion_membership(
         score, cores, normal.white_score, possible, spacing, reach=5, odds=2.3
     )
-    return membership * (
-        mask & _in_white_matter(membership > 0.5, prior, wet, white_matter, spacing)
-    )
+    likely = _in_white_matter(membership > 0.5, prior, wet, white_matter, spacing)
+    return membership * (mask & likely)
+
+
+def _from_zero(scan: NDArray[Any], mask: Mask) -> Floats:
+    """Finite values, with fluid back at 0 if the scan was standardised to a mean of 0."""
+    values = np.nan_to_num(scan.astype(np.float32), copy=False, posinf=0, neginf=0)
+    values -= min(float(np.quantile(subsample(values[mask], 20_000), 0.002)), 0.0)
+    return values
 
 
 class _NormalBrain:
@@ -120,27 +131,28 @@ class _NormalBrain:
         self._steps = np.multiply(spacing, self._blocks).tolist()
         # Single voxels, since block means would understate the spread.
         every = tuple(slice(None, None, size) for size in self._blocks)
-        values, inside = values[every], shrink(mask, self._blocks) > 0.9
+        values, inside = values[every], mask[every] & (shrink(mask, self._blocks) > 0.9)
         self._white_prior = shrink(priors.white, self._blocks)
-        tissue = inside & (values > _FLUID * np.median(values[inside]))
+        tissue = inside & (values > _FLUID * _median(values, inside))
         grey = all_grey = tissue & (priors.grey[every] > 0.6)
-        white = all_white = tissue & (self._white_prior > 0.9)
+        white = all_white = tissue & (self._white_prior >= 0.9 * self._white_prior.max())
 
         self._field, even = np.ones_like(values), values
         for _ in range(3):  # Lesions are left out, or the field would absorb the large ones.
-            level, spread = _level_and_spread(even[grey])
+            level, spread = _level_and_spread(even, grey)
             bright = (even > level + 1.8 * spread) & (self._white_prior > 0.3)
             healthy = ~dilate(blur(bright, 1.5, self._steps) > 0.4, 3, self._steps)
             grey, white = all_grey & healthy, all_white & healthy & (even < level + spread / 2)
-            gain = np.where(white, even / np.median(even[white]), even / np.median(even[grey]))
+            gain = np.where(white, even / _median(even, white), even / _median(even, grey))
             self._field *= wide_mean(gain, grey | white, 12, self._steps)
             even = values / self._field
-        self._level, self._spread = _level_and_spread(even[grey])
-        self.white_score = float(np.median(even[white]) - self._level) / self._spread
+        self._level, self._spread = _level_and_spread(even, grey)
+        self.white_score = (_median(even, white) - self._level) / self._spread
         self.fluid_score = (_FLUID - 1) * self._level / self._spread
 
     def scores(self, values: Floats) -> Floats:
-        return (values / self._enlarged(self._field) - self._level) / np.float32(self._spread)
+        even = values / self._enlarged(self._field)
+        return np.divide(even - self._level, self._spread, dtype=np.float32)
 
     def white_prior(self) -> Floats:
         """Blurred, since the folds of two brains never match."""
@@ -150,10 +162,16 @@ class _NormalBrain:
         return enlarge(coarse, self._blocks, self._shape)
 
 
-def _level_and_spread(values: Floats) -> tuple[float, float]:
+def _median(values: Floats, where: Mask) -> float:
+    if not where.any():
+        raise InputError("the FLAIR shows too little normal brain to tell lesions from it")
+    return float(np.median(values[where]))
+
+
+def _level_and_spread(values: Floats, where: Mask) -> tuple[float, float]:
     """The median, and a standard deviation taken from the bright side, which holds no fluid."""
-    median, upper = np.quantile(values, [0.5, 0.84]).tolist()
-    return median, max(upper - median, 0.05 * median)
+    median, upper = _median(values, where), float(np.quantile(values[where], 0.84))
+    return median, max(upper - median, 0.07 * median)  # Cortex varies, however clean the scan.
 
 
 def _volumes(counts: NDArray[Any], spacing: Spacing) -> NDArray[Any]:
@@ -172,10 +190,10 @@ def _islands(score: Floats, wet: Floats, prior: Floats, spacing: Spacing) -> Mas
 def _in_white_matter(
     lesions: Mask, prior: Floats, wet: Floats, white_matter: Mask | None, spacing: Spacing
 ) -> Mask:
-    """The surroundings of all `lesions` but the choroid plexus and other bright grey matter."""
+    """The surroundings of all `lesions` but bright grey matter and the lining of the ventricles."""
     parts = Components(dilate(lesions, 2.5, spacing))
     counts = parts.sum(lesions)
-    likely = parts.sum(prior * lesions) > 0.25 * counts
+    likely = parts.sum(prior * lesions) > 0.3 * counts
     if white_matter is not None:
         ring = ~dilate(lesions, 1, spacing)
         likely &= parts.sum(ring * (white_matter - 3 * wet)) >= 0.2 * parts.sum(ring)

@@ -33,7 +33,9 @@ def place_channels(
         if count := int(np.count_nonzero(lost)):
             if count == np.count_nonzero(mask):
                 raise InputError(f"channel {number} has no value anywhere in the mask")
-            voxels = "1 voxel lies" if count == 1 else f"{count:,} voxels lie"
+            voxels, verb = (
+                ("1 voxel lies", "is") if count == 1 else (f"{count:,} voxels lie", "are")
+            )
             outside = f"{voxels} outside the field of view of channel {number}"
             if channel.resampled and settings.tissues == "brain":  # Its volumes must stay whole.
                 predicted = _predicted(values, image, mask & ~lost, lost)
@@ -42,7 +44,9 @@ def place_channels(
             else:
                 mask = mask & ~lost
                 warnings.append(
-                    f"{outside}, and left at label 0" if channel.resampled else missing_note(count)
+                    f"{outside}, and {verb} left at label 0"
+                    if channel.resampled
+                    else missing_note(count)
                 )
         placed.append(channel)
     return tuple(placed), mask, warnings
