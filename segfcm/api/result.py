@@ -194,7 +194,11 @@ def write_further_files(result: Result, folder: Path) -> None:
     if result.settings.cutout and image.ndim == 2 and (image.colour or image.channels == 1):
         io.write_cutout(folder, "cutout_picture", cutout_opacity(result, result.settings), image)
     if result.settings.format == "dicom-seg":
-        io.write_seg(folder, result.labels, image, [each.name for each in result.clusters])
+        labels, names = result.labels, [each.name for each in result.clusters]
+        if "lesions" in result.maps:  # A viewer would otherwise show a bleed as grey matter.
+            names.append("lesions")
+            labels = np.where(result.maps["lesions"] > 0.5, np.uint8(len(names)), labels)
+        io.write_seg(folder, labels, image, names)
     view.write_overlay(folder / "overlay.png", result)
     if result.settings.report:
         view.write_report(folder / "report.html", result)

@@ -17,8 +17,11 @@ pytestmark = pytest.mark.usefixtures("tasks")
 
 ROOT = Path(__file__).parents[2]
 EXPECTED = {
-    "brain-mr-cohort": ({"tissue_2": "grey matter"}, ["model.json", "*/uncertainty.nii.gz"]),
-    "head-ct": ({"tissue_3": "grey matter", "center_unit": "HU"}, ["*/segmentation.dcm"]),
+    "brain-mr-cohort": ({"tissue_2": "grey matter"}, ["*/report.html", "*/uncertainty.nii.gz"]),
+    "head-ct": (
+        {"tissue_3": "grey matter", "center_unit": "HU"},
+        ["*/segmentation.dcm", "*/lesions.csv"],
+    ),
     "photographs": ({"clusters": "5"}, ["index.html", "*/regions.*", "*/report.html"]),
     "textures": ({"preset": "texture"}, ["*/labels.png"]),
     "textbook": ({"clusters": "4"}, ["*/labels.png"]),
