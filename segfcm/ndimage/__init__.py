@@ -6,6 +6,7 @@
 | `filters` | `blur`, `LocalMean`, `wide_mean`, `correlate` |
 | `morphology` | `dilate`, `erode`, `close`, `spread`, `majority`, `between`, `surface` |
 | `components` | `Components`, `large_components`, `fill_holes` |
+| `distance` | `distance_inside` |
 | `watershed` | `watershed`, `pass_heights` |
 | `resampling` | `block_sizes`, `shrink`, `enlarge` |
 | `subsampling` | `subsample`, `jittered`, `sample_stride`, `SAMPLE_SIZE` |

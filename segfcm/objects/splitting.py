@@ -9,9 +9,9 @@ from scipy import ndimage
 from segfcm.grid import as_stack
 from segfcm.ndimage.boxes import border
 from segfcm.ndimage.components import Components
+from segfcm.ndimage.distance import distance_inside
 from segfcm.ndimage.types import Floats, Mask, Spacing
 from segfcm.objects.basins import Numbers, basins
-from segfcm.objects.distance import distance_inside
 
 _NECK = 0.08  # A neck parts two objects if it is narrower than the smaller one by this share.
 _JAGGED = 0.5  # In voxels: dips this shallow in a distance map come from the grid itself.

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from segfcm.ndimage.distance import distance_inside
 from segfcm.objects import find_objects
-from segfcm.objects.distance import distance_inside
 
 
 def discs(shape, *circles):
