@@ -156,9 +156,13 @@ def ventricles(t1: np.ndarray, fluid: np.ndarray, deep: dict) -> dict:
     return found
 
 
+def cortex_of(parcels: np.ndarray) -> np.ndarray:
+    return symmetric(np.isin(parcels, [*CORTEX_PARCELS, *np.add(CORTEX_PARCELS, RIGHT)])) > 0.7
+
+
 def compartments(t1: np.ndarray, parcels: np.ndarray, tissue: np.ndarray, deep: dict) -> np.ndarray:
     """Cerebrum, cerebellum, brainstem and ventral diencephalon, grown to fill all space."""
-    cortex = symmetric(np.isin(parcels, [*CORTEX_PARCELS, *np.add(CORTEX_PARCELS, RIGHT)])) > 0.7
+    cortex = cortex_of(parcels)
     brainstem = smooth(symmetric(parcels == BRAINSTEM_PARCEL), 1) > 0.5
     cerebrum = ndimage.binary_fill_holes(closed(cortex | (sum(deep.values()) > 0.5), 6))
     behind = (Y < -36) & (Z < -8) | (Z < -30) & (Y < -28)
@@ -207,9 +211,12 @@ def build(sources: Path) -> dict[str, np.ndarray]:
     parts = compartments(fine_t1, parcels, grey + white, deep)
     chambers = ventricles(fine_t1, fluid, deep)
 
-    # What the tissue maps call grey in a ventricle is choroid plexus, or a blurred wall.
-    plexus = 0.7 * grey * smooth(chambers[Structure.LATERAL_VENTRICLE], 0.7)
-    grey, fluid = grey - plexus, fluid + plexus
+    # What the tissue maps call grey in and around a ventricle is plexus, wall or dark white matter.
+    lateral = chambers[Structure.LATERAL_VENTRICLE]
+    wall = grey * ramp(distance(lateral), 12, 6) * ramp(distance(cortex_of(parcels)), 1, 4)
+    wall *= ramp(distance(sum(deep.values()) > 0.5), 0, 2)
+    within = smooth(lateral, 0.7)
+    grey, fluid, white = grey - wall, fluid + wall * within, white + wall * (1 - within)
     # Registration can widen a temporal horn only if there is one.
     horn = 0.6 * smooth(chambers[Structure.TEMPORAL_HORN], 0.7) * (1 - sum(deep.values()))
     fluid = np.maximum(fluid, horn)
