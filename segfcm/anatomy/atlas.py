@@ -39,7 +39,7 @@ class AtlasVolume:
     origin: NDArray[np.float64]
     step: float
 
-    def to_voxels(self, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+    def to_voxels(self, matrix: NDArray[np.floating]) -> NDArray[np.floating]:
         """A (3, 4) map into atlas space, made to end in this volume's indices."""
         return np.column_stack([matrix[:, :3], matrix[:, 3] - self.origin]) / self.step
 

@@ -1,5 +1,7 @@
 """Partial volumes: the share of a voxel that each tissue fills."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -30,7 +32,7 @@ def mixing_fractions(values: Floats, levels: NDArray[np.float64]) -> Floats:
     """
     order, fractions = levels.argsort(), np.empty((len(levels), *values.shape), np.float32)
     fractions[order[0]] = 1
-    for darker, brighter in zip(order, order[1:], strict=False):
+    for darker, brighter in pairwise(order):
         gap = max(float(levels[brighter] - levels[darker]), 1e-9)
         past = np.subtract(values, float(levels[darker]) + _PURE * gap, out=fractions[brighter])
         past /= (1 - 2 * _PURE) * gap

@@ -44,7 +44,8 @@ class LocalField:
         planes = enlarge(cells, (self.blocks[0], 1, 1), (self.shape[0], *cells.shape[1:]))
 
         def work(start: int, stop: int) -> None:
-            volume[start:stop] /= enlarge(planes[start:stop], (1, *self.blocks[1:]), self.shape)
+            slab = volume[start:stop]
+            slab /= enlarge(planes[start:stop], (1, *self.blocks[1:]), slab.shape)
 
         map_ranges(work, len(volume), 16)
 

@@ -30,7 +30,7 @@ class Nuclei(NamedTuple):
 
 
 def find_nuclei(stack: Floats, mask: Mask, warp: Warp, levels: NDArray[np.float64]) -> Nuclei:
-    """Cluster the middle of a (channel, z, y, x) brain, given its tissues' (3, channel) `levels`."""
+    """Cluster the middle of a (channel, z, y, x) brain, with tissues at (3, channel) `levels`."""
     volume = atlas_volume("deep")
     box, where = warp.reach(volume, mask)
     if not where.any():

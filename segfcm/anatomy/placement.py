@@ -202,7 +202,7 @@ def _judge(values: Floats, near: Mask, warp: Warp) -> tuple[float, bool, bool]:
     own, priors = values[where], warp.priors(atlas_volume("head"), where)
     deep = warp.priors(atlas_volume("head_outline"), where)[:, INTRACRANIAL].sum(axis=1) > 0.9
     skull, scalp = own[priors[:, BONE] > 0.6], own[priors[:, MUSCLE] + priors[:, FAT] > 0.4]
-    if min(np.count_nonzero(deep), len(skull), len(scalp)) < 20:
+    if min(len(own[deep]), len(skull), len(scalp)) < 20:
         return 0, False, False
     fit = (mixture.information(priors, own) + mixture.information(priors[deep], own[deep])) / 2
     stripped = np.mean(scalp == 0) > 0.5

@@ -34,7 +34,9 @@ def is_infant(placement: Placement) -> bool:
     return placement.pose.size < _INFANT
 
 
-def impossibility(placement: Placement, shares: Mapping[str, float], ml: float | None) -> str | None:
+def impossibility(
+    placement: Placement, shares: Mapping[str, float], ml: float | None
+) -> str | None:
     """Why tissues of these `shares`, with a total of `ml`, cannot be a brain; None if they can."""
     if ml is not None and not _POSSIBLE_ML[0] * coverage(placement) < ml < _POSSIBLE_ML[1]:
         return f"it would hold {ml:,.0f} mL"
@@ -47,7 +49,9 @@ def placement_doubts(placement: Placement, oriented: bool) -> list[str]:
     if not placement.sure:
         doubts.append("the atlas fits this head only loosely; check the mask in the overlay")
     if (seen := coverage(placement)) < _LEAST_COVERAGE:
-        doubts.append(f"the field of view cuts off about {1 - seen:.0%} of the brain, so volumes are too low")
+        doubts.append(
+            f"the field of view cuts off about {1 - seen:.0%} of the brain, so volumes are too low"
+        )
     if is_infant(placement):
         doubts.append(
             "the head is as small as an infant's, but the atlas is of adults; "
@@ -89,7 +93,9 @@ def quality_doubts(values: Floats, sample: AtlasSample) -> list[str]:
     ]
 
 
-def _odd_share(shares: Mapping[str, float], limits: Mapping[str, tuple[float, float]]) -> str | None:
+def _odd_share(
+    shares: Mapping[str, float], limits: Mapping[str, tuple[float, float]]
+) -> str | None:
     for tissue, share in shares.items():
         if not limits[tissue][0] <= share <= limits[tissue][1]:
             return f"{share:.0%} of the brain comes out as {tissue}"

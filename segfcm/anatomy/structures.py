@@ -15,8 +15,6 @@ from segfcm.ndimage.types import Mask
 from segfcm.parallel import map_ranges
 
 
-
-
 def _table(pairs: dict[Any, int]) -> Bytes:
     table = np.arange(256, dtype=np.uint8)
     table[list(pairs)] = list(pairs.values())

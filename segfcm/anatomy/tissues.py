@@ -1,8 +1,9 @@
 """What the placed atlas says of the three tissues: where each can be, and how bright it is."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import permutations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +33,8 @@ _CONTRASTS = {
 _T2_FLUID = 1.35  # CSF over grey matter. On proton density they are nearly alike.
 
 
-class AtlasSample(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class AtlasSample:
     """Voxels spread through a mask."""
 
     index: NDArray[np.intp]
@@ -52,7 +54,7 @@ def atlas_sample(stack: Any, grid: Grid, warp: Warp) -> AtlasSample:
     return AtlasSample(index, np.ascontiguousarray(chances), flatness(stack, grid, index))
 
 
-def tissue_levels(values: Floats, chances: Floats, weights: Any = 1) -> Doubles | None:
+def tissue_levels(values: NDArray[Any], chances: Floats, weights: Any = 1) -> Doubles | None:
     """The median of (feature, n) `values` where each row of `chances` is sure: (tissue, feature).
 
     None if a tissue is not in view.

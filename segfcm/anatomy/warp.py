@@ -14,7 +14,7 @@ from segfcm.ndimage.resampling import block_sizes
 from segfcm.ndimage.types import Box, Floats, Mask
 from segfcm.parallel import map_ranges
 
-Matrix = NDArray[np.float64]
+Matrix = NDArray[np.floating]
 """4 x 4, acting on (z, y, x, 1)."""
 
 _VOXELS_A_TASK = 1 << 16

@@ -81,14 +81,16 @@ def plan(
         image = _as_image(given, early, channel_axis)
         image = without_idle_colour(image, early, len(model.normalisation.scale) if model else None)
         loader = AuxiliaryLoader(image, arrays)
-        preset, reason = (asked.preset, None) if asked.preset else _choice(image, asked, loader)[:2]
+        preset, reason, placement = (
+            (asked.preset, None, None) if asked.preset else _choice(image, asked, loader)
+        )
         settings = asked.settings(preset)
         if settings.series is not None and image.source and image.source.format == "dicom":
             # A UID or a description may identify the patient, so the series' id is recorded.
             settings = settings.model_copy(update={"series": image.source.series})
         if settings.format == "dicom-seg":
             io.check_seg(image)
-        auxiliary = loader.load(settings)
+        auxiliary = replace(loader.load(settings), placement=placement)
     colour = image.colour and not auxiliary.channels
     idle = idle_settings(settings, colour=colour, channels=image.channels + len(auxiliary.channels))
     notes = (*image.notes, *loader.notes, *asked.check_effects(settings, idle))

@@ -44,8 +44,8 @@ class InputSettings(Group):
     channel_weights: Items[PositiveFloat] | None = Field(
         None, description="One weight a channel, the input first."
     )
-    contrast: Word[Literal["t1", "t2", "ct"]] | None = Field(
-        None, description="The contrast of a brain scan, where the header does not give it."
+    contrast: Word[Literal["t1", "t2", "flair", "pd", "ct"]] | None = Field(
+        None, description="The contrast of a brain slice. In a volume, the atlas tells it."
     )
 
     @property
@@ -134,9 +134,9 @@ class OutputSettings(Group):
         "auto",
         description="dicom-seg adds a DICOM segmentation; bids writes a batch as derivatives.",
     )
-    maps: Items[Word[Literal["bias-field", "corrected", "uncertainty"]]] = Field(
-        (), description="Further maps to write."
-    )
+    maps: Items[
+        Word[Literal["bias-field", "corrected", "uncertainty", "structures", "fractions"]]
+    ] = Field((), description="Further maps to write.")
     lesions: bool = Field(
         False, description="Find white-matter lesions on a FLAIR, or acute blood on a head CT."
     )

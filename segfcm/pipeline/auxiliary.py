@@ -1,12 +1,15 @@
 """The further images that a user can give beside the input."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.image import Image
+
+if TYPE_CHECKING:
+    from segfcm.anatomy.placement import Placement
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,8 @@ class AuxiliaryInputs:
     corrections: NDArray[Any] | None = None
     correction_colours: NDArray[np.uint8] | None = None
     """The colour of each number in `corrections`, if they were painted in colours."""
+    placement: "Placement | None" = None
+    """The atlas on the input, if it has been placed already."""
 
 
 def all_channels(image: Image, further: tuple[Channel, ...] = ()) -> list[NDArray[Any]]:

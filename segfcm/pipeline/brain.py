@@ -1,15 +1,23 @@
-"""What is known of the brain's tissues: their order in each contrast, and where CSF lies."""
+"""What intensity alone says of the brain's tissues, for slices and others that have no atlas."""
 
 import numpy as np
 from numpy.typing import NDArray
 
+from segfcm.anatomy.names import CSF, GREY, WHITE
 from segfcm.config import Settings
 from segfcm.image import Image
+from segfcm.partition import Partition
+from segfcm.pipeline.preprocessed import PreprocessedImage
 
 Names = tuple[str | None, tuple[str, ...] | None]
 
-_CSF, _GREY, _WHITE = "CSF", "grey matter", "white matter"
-_ASCENDING = {"T1": (_CSF, _GREY, _WHITE), "T2": (_WHITE, _GREY, _CSF), "CT": (_CSF, _WHITE, _GREY)}
+_ASCENDING = {
+    "T1": (CSF, GREY, WHITE),
+    "T2": (WHITE, GREY, CSF),
+    "PD": (WHITE, GREY, CSF),
+    "FLAIR": (CSF, WHITE, GREY),
+    "CT": (CSF, WHITE, GREY),
+}
 _HOUNSFIELD = ((-10, 22), (20, 37), (30, 52))
 
 
@@ -25,6 +33,17 @@ def name_tissues(image: Image, settings: Settings, centers: NDArray[np.float64])
     if len(names) != len(levels):
         return contrast, None
     return contrast, tuple(names[rank] for rank in centers[:, 0].argsort().argsort())
+
+
+def review(
+    image: Image, settings: Settings, prepared: PreprocessedImage, partition: Partition
+) -> Partition:
+    """The partition as the atlas sees it, if there is one."""
+    if prepared.placement is None:
+        return partition
+    from segfcm.pipeline import brain_review
+
+    return brain_review.review(image, settings, prepared, partition)
 
 
 def csf_anchor(levels: NDArray[np.float64], values: NDArray[np.float64]) -> dict[int, float]:

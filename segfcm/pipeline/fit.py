@@ -24,6 +24,8 @@ from segfcm.pipeline.sample import Sample, Source, as_histogram
 from segfcm.pipeline.tissues import TISSUES
 from segfcm.progress import stage
 
+_FURTHEST_DRIFT = 0.25  # Of the gap to the nearest centre.
+
 
 def fit(source: Source) -> tuple[Model, Record]:
     """Choose the count, fit the centres under the constraints, and put them in label order."""
@@ -38,9 +40,15 @@ def fit(source: Source) -> tuple[Model, Record]:
     start = asked = start_with(settings.anchors)
     if not asked.given.any() and counted.centers.size:
         start = start._replace(centers=counted.centers)
+    if (expected := TISSUES[settings.tissues].expected(sample, settings)) is not None:
+        start = start._replace(centers=np.where(start.fixed[:, None], start.centers, expected))
     plain = _solve(source, sample, clusters, start)
     guided = asked.fixed.any() or settings.centers or settings.priors or settings.ranges
-    if not guided and (anchors := _missing_tissues(source, sample, plain)):
+    if expected is not None:
+        if (strayed := _strayed(plain.centers, start.centers)).any():
+            start = start._replace(fixed=start.fixed | strayed)
+            plain = _solve(source, sample, clusters, start)
+    elif not guided and (anchors := _missing_tissues(source, sample, plain)):
         start = start_with(anchors)
         plain = _solve(source, sample, clusters, start)
     fitted = _with_neighbours(source, sample, Start(plain.centers, start.fixed)) or plain
@@ -104,6 +112,12 @@ def _solve(source: Source, sample: Sample, clusters: int | str, start: Start | N
     except TooFewValuesError:  # A rare value can escape the sample, or share a bin.
         parts = source.whole(2 if isinstance(clusters, str) else clusters)
         return fit_on(Sample.joined([part.inside() for part in parts]), binned=False)
+
+
+def _strayed(centers: NDArray[np.float64], start: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Which centres have left their tissue, as a scarce one does for the voxels on a border."""
+    gaps = np.sort(np.linalg.norm(start[:, None] - start, axis=2), axis=1)[:, 1]
+    return np.linalg.norm(centers - start, axis=1) > _FURTHEST_DRIFT * gaps
 
 
 def _missing_tissues(source: Source, sample: Sample, fitted: Fit) -> dict[int, float]:

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from segfcm.anatomy.hyperintensities import Priors, find_hyperintensities, is_flair
 from segfcm.anatomy.lesions import number_lesions
-from segfcm.anatomy.placement import is_deep_volume, place_atlas
 from segfcm.errors import InputError
 from segfcm.image import Image
 from segfcm.ndimage.boxes import bounding_box
@@ -52,8 +51,8 @@ def _in_flair(
     brain = partition.labels > 0
     box = bounding_box(brain)
     atlas = None
-    if is_deep_volume(image):
-        atlas = Priors(*place_atlas(image).tissue_priors(brain)[1:, *box])
+    if prepared.placement:
+        atlas = Priors(*prepared.placement.tissue_priors(brain)[1:, *box])
     own = [Channel(plane, image.acquisition.contrast) for plane in all_channels(image)]
     for channel in (*prepared.further, *own):
         values = channel.values[box]

@@ -72,6 +72,19 @@ def _lesions(run: Run) -> Product:
     return Product(membership, {"lesions": table}, lesion_measures(table), revised=revised)
 
 
+def _structures(run: Run) -> Product:
+    from segfcm.pipeline.brain_maps import structures_of
+
+    structures, tables, warnings = structures_of(run.image, run.preprocessed, run.partition)
+    return Product(structures, tables, warnings=warnings)
+
+
+def _fractions(run: Run) -> Product:
+    from segfcm.pipeline.brain_maps import fractions_of
+
+    return Product(fractions_of(run.preprocessed, run.partition))
+
+
 def _regions(run: Run) -> Product:
     from segfcm.refine.regions import region_map
 
@@ -80,6 +93,8 @@ def _regions(run: Run) -> Product:
 
 OUTPUTS = {
     "lesions": Output(_lesions, "scalar"),
+    "structures": Output(_structures, "labels"),
+    "fractions": Output(_fractions, "memberships"),
     "bias_field": Output(_bias_field, "scalar"),
     "corrected": Output(_corrected, "scalar"),
     "uncertainty": Output(lambda run: Product(run.partition.uncertainty()), "scalar", True),
@@ -96,6 +111,10 @@ def wanted_outputs(settings: Settings) -> dict[str, Output]:
     """The rows that the settings ask for."""
     if "bias-field" in settings.maps and settings.illumination == "none":
         raise SettingsError("there is no bias field to write; add --illumination bias-field")
+    if settings.tissues != "brain" and (maps := {"structures", "fractions"} & {*settings.maps}):
+        raise SettingsError(
+            f"--maps {min(maps)} is for a brain; add --preset brain-mr or --preset brain-ct"
+        )
     if settings.lesions and settings.tissues != "brain":
         raise SettingsError("--lesions is for a brain; add --preset brain-mr or --preset brain-ct")
     return {

@@ -82,6 +82,7 @@ def normalise(
         shape=image.shape,
         further=further,
         warnings=(*warnings, *notes),
+        placement=auxiliary.placement,
     )
     if given is None:
         _require_distinct_values(prepared, settings)

@@ -1,7 +1,7 @@
 """An image as the stages pass it on: normalised, and cut to the box around its mask."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,9 @@ from segfcm.kernels import Array, backend
 from segfcm.model import Normalisation
 from segfcm.parallel import map_ranges
 from segfcm.pipeline.auxiliary import Channel
+
+if TYPE_CHECKING:
+    from segfcm.anatomy.placement import Placement
 
 
 class Classes(NamedTuple):
@@ -45,6 +48,8 @@ class PreprocessedImage:
     """The further channels as they were acquired, on the whole image's grid."""
     warnings: tuple[str, ...] = ()
     classes: Classes | None = None
+    placement: "Placement | None" = None
+    """The atlas on a head volume."""
 
     def crop(self, array: NDArray[Any]) -> NDArray[Any]:
         """An array of the image's shape, as (z, y, x) on this grid."""

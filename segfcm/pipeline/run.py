@@ -13,6 +13,7 @@ from segfcm.partition import Partition, Record
 from segfcm.pipeline import strokes
 from segfcm.pipeline.adapt import fit_or_adapt
 from segfcm.pipeline.auxiliary import AuxiliaryInputs, Channel, all_channels
+from segfcm.pipeline.brain_atlas import with_atlas
 from segfcm.pipeline.classes import with_classes
 from segfcm.pipeline.outputs import Run, wanted_outputs, with_outputs
 from segfcm.pipeline.predict import on_input_grid, predict
@@ -32,11 +33,13 @@ def partition(
     wanted_outputs(settings)  # It refuses what cannot be made, before the work.
     road = _cut_out if strokes.marks_one_object(settings, auxiliary.seeds) else _fit_and_predict
     prepared, model, record, memberships = road(image, settings, auxiliary, given)
+    memberships = TISSUES[settings.tissues].refine(prepared, model, memberships)
     labels, memberships = on_input_grid(memberships, prepared)
     names = prepared.classes.names if prepared.classes else None
     found = described(
         image, prepared.further, labels, memberships, model, record, prepared.warnings, names
     )
+    found = TISSUES[settings.tissues].review(image, settings, prepared, found)
     found = strokes.with_strokes(found, prepared, auxiliary)
     return with_outputs(Run(image, settings, auxiliary, prepared, found))
 
@@ -66,6 +69,7 @@ def source_of(
     image: Image, settings: Settings, auxiliary: AuxiliaryInputs, given: Model | None = None
 ) -> tuple[PreprocessedImage, Representation]:
     """The image ready to be sampled and predicted; with a `given` model, in that one's space."""
+    auxiliary = with_atlas(image, settings, auxiliary)
     prepared = preprocess(image, settings, auxiliary, given.normalisation if given else None)
     prepared = with_classes(image, prepared, settings)
     return prepared, represent(prepared, settings, auxiliary, given.projection if given else None)
@@ -125,5 +129,5 @@ def stage_images(
         values = now.normalisation.to_input(np.moveaxis(to_host(now.values), 0, -1))
         seen[name] = now.like_input(np.moveaxis(values.astype(np.float32), -1, 0) * now.grid.mask)
 
-    preprocess(image, settings, auxiliary, model.normalisation, watch)
+    preprocess(image, settings, with_atlas(image, settings, auxiliary), model.normalisation, watch)
     return seen

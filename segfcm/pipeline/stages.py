@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from segfcm.config import Settings
 from segfcm.kernels import beside, to_host
+from segfcm.pipeline.brain_atlas import local_field
 from segfcm.pipeline.preprocessed import PreprocessedImage
 from segfcm.preprocess import denoise
 
@@ -61,7 +62,7 @@ def _bias_field(image: PreprocessedImage, settings: Settings) -> PreprocessedIma
     clusters = 3 if settings.clusters == "auto" else settings.clusters
     if settings.tissues == "brain":  # It has three tissues, however few clusters are asked for.
         clusters = max(clusters, 3)
-    bias = fit_bias_field(stack, image.grid, clusters)
+    bias = local_field(image, stack) or fit_bias_field(stack, image.grid, clusters)
     return _corrected(image, bias.divide(stack), bias.volumes() if _keeps_field(settings) else None)
 
 

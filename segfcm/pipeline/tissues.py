@@ -8,9 +8,13 @@ from numpy.typing import NDArray
 
 from segfcm.config import Settings
 from segfcm.image import Image
-from segfcm.pipeline import brain
+from segfcm.kernels import Array
+from segfcm.model import Model
+from segfcm.partition import Partition
+from segfcm.pipeline import brain, brain_atlas
 from segfcm.pipeline.classes import CLASSES
 from segfcm.pipeline.preprocessed import PreprocessedImage
+from segfcm.pipeline.sample import Sample
 
 Vector = NDArray[np.float64]
 
@@ -25,6 +29,14 @@ class Tissues:
     """A factor on each cluster's memberships, (clusters, z, y, x), unless the user gives priors."""
     missing: Callable[[Vector, Vector], dict[int, float]] = lambda *_: {}
     """From the centres of a free fit on one channel, and sampled values: anchors to refit with."""
+    expected: Callable[[Sample, Settings], Vector | None] = lambda *_: None
+    """The centres that the priors suggest. The fit starts there, and may not stray far."""
+    refine: Callable[[PreprocessedImage, Model, Array], Array] = lambda *given: given[-1]
+    """The memberships after `predict`, with what needs the whole image."""
+    review: Callable[[Image, Settings, PreprocessedImage, Partition], Partition] = lambda *given: (
+        given[-1]
+    )
+    """The partition after the run has checked it. It may refuse."""
     always_present: int | None = None
     """How many tissues every such image holds, so that it can be fitted apart from its cohort."""
 
@@ -34,5 +46,13 @@ TISSUES = {
     **dict.fromkeys(
         CLASSES, Tissues(priors=lambda image, _: image.classes.priors if image.classes else None)
     ),
-    "brain": Tissues(names=brain.name_tissues, missing=brain.csf_anchor, always_present=3),
+    "brain": Tissues(
+        names=brain.name_tissues,
+        priors=brain_atlas.priors,
+        missing=brain.csf_anchor,
+        expected=brain_atlas.expected_centers,
+        refine=brain_atlas.with_nuclei,
+        review=brain.review,
+        always_present=3,
+    ),
 }

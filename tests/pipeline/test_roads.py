@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import nibabel as nib
 import numpy as np
 import pytest
+from heads import head
 from kinds_phantoms import balls, fluorescence, trunk
 from phantoms import SAMPLES, blobs, dice
 from PIL import Image
@@ -53,6 +54,7 @@ CASES = {
     "one class of seeds": (IMAGE, {"clusters": 3, "seeds": seeds(0, 0, 1)}),
     "a second channel": (IMAGE, {"clusters": 3, "channel": [blobs(levels=(9, 2, 5), noise=1)[0]]}),
     "scarce CSF": (scarce_csf(), {"preset": "brain-mr", "contrast": "t1", "mask": "none"}),
+    "a head": (head().image, {"preset": "brain-mr"}),
     "cells": (fluorescence(balls((120, 150), [8] * 20)), {"preset": "cells"}),
     "body CT": (trunk()[0][12], {"preset": "body-ct"}),
     "stain": ("photo", {"preset": "stain"}),
@@ -63,7 +65,8 @@ IN_BLOCKS = ["defaults", "strong smoothing", "a volume", "fcm-s", "flicm", "rfcm
 
 
 def nifti(path, array):
-    nib.save(nib.Nifti1Image(np.float32(array).T, np.eye(4)), path)
+    affine = getattr(array, "affine", np.eye(4))
+    nib.save(nib.Nifti1Image(np.float32(getattr(array, "array", array)).T, affine), path)
     return str(path)
 
 

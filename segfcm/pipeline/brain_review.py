@@ -1,0 +1,72 @@
+"""A head volume's result held against the atlas: the tissues' names, its volume, and doubts."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from segfcm.anatomy import plausibility
+from segfcm.anatomy.names import TISSUES
+from segfcm.anatomy.placement import NoBrainError, Placement
+from segfcm.anatomy.tissues import contrast_of, match_clusters
+from segfcm.config import Settings
+from segfcm.image import Image
+from segfcm.partition import Partition
+from segfcm.pipeline.brain_atlas import sample_of
+from segfcm.pipeline.preprocessed import PreprocessedImage
+
+
+def review(
+    image: Image, settings: Settings, prepared: PreprocessedImage, partition: Partition
+) -> Partition:
+    """Name the clusters and add warnings. Refuse what is no brain, if the mask is the atlas's."""
+    placement, sample = prepared.placement, sample_of(prepared)
+    assert placement is not None
+    doubts = plausibility.placement_doubts(placement, image.geometry.oriented)
+    z, y, x = prepared.grid.places(sample.index)
+    memberships = partition.memberships[:, *prepared.box][:, z, y, x]
+    whole = sample.chances.sum(axis=0).mean() > 0.5 and (sample.chances > 0.6).any(axis=1).all()
+    shares = {}
+    if len(memberships) == 3 and (tissues := match_clusters(memberships, sample.chances)):
+        names = tuple(TISSUES[tissue] for tissue in tissues)
+        contrast, notes = _contrast(image, settings, placement, names, partition)
+        partition, doubts = replace(partition, tissues=names, contrast=contrast), doubts + notes
+        sizes = np.bincount(memberships.argmax(axis=0), minlength=3)
+        shares = dict(zip(names, (sizes / sizes.sum()).tolist(), strict=True))
+        if contrast in ("T1", "T2"):
+            doubts += plausibility.quality_doubts(prepared.at(sample.index)[0], sample)
+    elif len(memberships) == 3:
+        partition = replace(partition, tissues=None)
+        doubts += ["the clusters are not the three tissues, so they have no names"] * bool(whole)
+
+    measures = {}
+    if settings.mask == "brain":
+        ml = prepared.grid.count * image.geometry.voxel_size(3) / 1000 if image.spacing else None
+        if cause := plausibility.impossibility(placement, shares, ml):
+            raise NoBrainError(f", as {cause}")
+        doubts += plausibility.tissue_doubts(shares)
+        if ml and not placement.stripped:  # Stripping takes away the fluid around the brain.
+            measures["intracranial_volume_ml"] = ml
+    warnings = (*partition.warnings, *doubts)
+    return replace(partition, measures=partition.measures | measures, warnings=warnings)
+
+
+def _contrast(
+    image: Image,
+    settings: Settings,
+    placement: Placement,
+    names: tuple[str, ...],
+    partition: Partition,
+) -> tuple[str | None, list[str]]:
+    """The contrast that the scan shows, and a note if the user gave another."""
+    stated = settings.contrast.upper() if settings.contrast else image.acquisition.contrast
+    if placement.ct:
+        return "CT", []
+    if plausibility.is_infant(placement):  # Before myelination, grey and white are reversed.
+        return stated, []
+    seen = contrast_of(names, partition.centers[:, 0])
+    if seen == stated or {seen, stated} == {"T2", "PD"}:
+        return stated, []
+    note = (
+        f"the tissues are not in the order of --contrast {settings.contrast}; the atlas named them"
+    )
+    return seen, [note] * bool(settings.contrast)
