@@ -28,8 +28,8 @@ class Keywords(TypedDict, total=False):
     """The number of clusters, or auto."""
     components: int | None
     """Keep at most this many principal components. By default, all."""
-    contrast: Literal['t1', 't2', 'ct'] | None
-    """The contrast of a brain scan, where the header does not give it."""
+    contrast: Literal['t1', 't2', 'flair', 'pd', 'ct'] | None
+    """The contrast of a brain slice. In a volume, the atlas tells it."""
     corrections: Any
     """Strokes in the result's labels. Each mends the patch that it lies in."""
     cutout: ArrayLike | None
@@ -70,7 +70,7 @@ class Keywords(TypedDict, total=False):
     """Find white-matter lesions on a FLAIR, or acute blood on a head CT."""
     m: float | None
     """Fuzziness: above 1, and 10 at most."""
-    maps: Sequence[Literal['bias-field', 'corrected', 'uncertainty']] | str | None
+    maps: Sequence[Literal['bias-field', 'corrected', 'uncertainty', 'structures', 'fractions']] | str | None
     """Further maps to write."""
     mask: Any
     """A mask file, or brain, body, field, foreground, none or auto."""
