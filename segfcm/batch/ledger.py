@@ -76,6 +76,13 @@ def unchanged(noted: Mapping[str, Any], known: Sequence[str | Path]) -> bool:
     return bool(noted["stamps"] == key_of([*map(stamp, paths)]))
 
 
+def without_folders(text: str, folders: Iterable[Path]) -> str:
+    """`text` with each path in one of `folders` made relative to that folder."""
+    for folder in sorted((each for each in folders if each.name), key=str, reverse=True):
+        text = text.replace(f"{folder}{os.sep}", "").replace(str(folder), folder.name)
+    return text
+
+
 def key_of(*parts: Any) -> str:
     """A hash of plain values and of the version."""
     text = json.dumps([__version__, parts], sort_keys=True, default=str)

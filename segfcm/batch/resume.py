@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from segfcm.batch.case import Case
-from segfcm.batch.ledger import Ledger, key_of, stamp
+from segfcm.batch.ledger import Ledger, key_of, unchanged, without_paths
 from segfcm.batch.summary import Row
 from segfcm.config import Request
 from segfcm.config.settings import RUNNING_KEYS
@@ -19,7 +19,7 @@ class Resume:
 
     def row(self, case: Case) -> Row | None:
         """The row of a case that is done and unchanged."""
-        entry = self._valid(f"case {case.name}", self._key(case))
+        entry = self._valid(f"case {case.name}", self._key(case), [case])
         return None if entry is None else entry["row"]
 
     def record(self, case: Case, row: Row, seen: dict[str, str] | None) -> None:
@@ -27,19 +27,26 @@ class Resume:
         name = f"case {case.name}"
         if row["seconds"] is None and (earlier := self._ledger.get(name)):
             row["seconds"] = earlier["row"]["seconds"]
-        self._ledger.put(name, {"key": seen and self._key(case), "stamps": seen, "row": row})
+        noted = without_paths(seen or {}, self._known([case]))
+        self._ledger.put(name, {"key": seen and self._key(case), **noted, "row": row})
 
     def has_model(self, fit_cases: Sequence[Case]) -> bool:
-        return self._valid("model", key_of(*map(self._key, fit_cases))) is not None
+        return self._valid("model", key_of(*map(self._key, fit_cases)), fit_cases) is not None
 
     def record_model(self, fit_cases: Sequence[Case], seen: dict[str, str]) -> None:
-        self._ledger.put("model", {"key": key_of(*map(self._key, fit_cases)), "stamps": seen})
+        noted = without_paths(seen, self._known(fit_cases))
+        self._ledger.put("model", {"key": key_of(*map(self._key, fit_cases)), **noted})
 
     def _key(self, case: Case) -> str:
         return key_of(self._request, case.files, case.stack, case.paired, case.notes, case.sidecars)
 
-    def _valid(self, name: str, key: str) -> Any:
+    def _known(self, cases: Sequence[Case]) -> list[str]:
+        """The paths that an entry need not hold, since its key is made from them."""
+        paths = (path for case in cases for path in case.sources)
+        return [str(self._ledger.output), *paths]
+
+    def _valid(self, name: str, key: str, cases: Sequence[Case]) -> Any:
         entry = self._ledger.get(name)
         if not entry or entry["key"] != key:
             return None
-        return entry if all(stamp(path) == was for path, was in entry["stamps"].items()) else None
+        return entry if unchanged(entry, self._known(cases)) else None

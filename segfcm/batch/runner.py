@@ -10,15 +10,21 @@ from typing import Any
 
 from segfcm.batch.bids.description import describe
 from segfcm.batch.case import Case
-from segfcm.batch.cluster import dask_executor
 from segfcm.batch.cohort import fit_model
+from segfcm.batch.dask_executor import dask_executor
 from segfcm.batch.discovery import root_of
-from segfcm.batch.ledger import Ledger, stamps
+from segfcm.batch.ledger import TRACEBACKS, Ledger, stamps, without_folders
 from segfcm.batch.pairing import check_paired
 from segfcm.batch.resume import Resume
 from segfcm.batch.selection import report_passed_over, select_cases
 from segfcm.batch.summary import Row, blank_row, write_summary
-from segfcm.batch.workers import LocalExecutor, OutOfMemoryError, by_name, completed
+from segfcm.batch.workers import (
+    LocalExecutor,
+    OutOfMemoryError,
+    UnexpectedError,
+    by_name,
+    completed,
+)
 from segfcm.config import Request, request
 from segfcm.errors import InputError, SettingsError
 from segfcm.io.folder import explaining, recover
@@ -179,7 +185,7 @@ class Batch:
                 if isinstance(outcome, OutOfMemoryError) and count > 1:
                     starved.append(case)
                 elif isinstance(outcome, BaseException):
-                    rows[case.name] = self._failed(case, str(outcome) or type(outcome).__name__)
+                    rows[case.name] = self._failed(case, self._explained(case, outcome))
                 else:
                     resume.record(case, *outcome)
                     rows[case.name] = outcome[0]
@@ -188,9 +194,21 @@ class Batch:
             rows |= self._work(starved, 1, None)
         return rows
 
+    def _explained(self, case: Case, error: BaseException) -> str:
+        """The cause of a failure. The traceback of an unexpected one is kept for a bug report."""
+        if not isinstance(error, UnexpectedError):
+            return str(error) or type(error).__name__
+        self.ledger.keep_traceback(self._private(case, f"{case.name}\n{error.__notes__[0]}"))
+        return f"{error}; please report it with {TRACEBACKS}"
+
     def _failed(self, case: Case, cause: str) -> Row:
-        cause = " ".join(cause.replace(f"{self.root}{os.sep}", "").splitlines())
-        return blank_row(case.name, "failed", cause)
+        return blank_row(case.name, "failed", " ".join(self._private(case, cause).splitlines()))
+
+    def _private(self, case: Case, text: str) -> str:
+        """`text` without the folders above the inputs and the output, which may name patients."""
+        others = (Path(name).absolute() for name in case.companions)
+        outside = [path.parent for path in others if not path.is_relative_to(self.root)]
+        return without_folders(text, [self.root, self.ledger.output, *outside])
 
     def _fit(self, executor: Executor, asked: Request) -> dict[str, str]:
         """Write the model, and return the stamps of all that it depends on."""

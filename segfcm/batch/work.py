@@ -2,6 +2,7 @@
 
 import json
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,16 +29,17 @@ def job_for(case: Case, asked: Request) -> Job:
     if not case.slices and case.sidecars is None:
         return plan(case.path, asked)
     early = asked.settings()
+    reading = {name: value for name, value in early.reading.items() if name != "series"}
     with limit_threads(early.threads):
         if case.sidecars is not None:
             fields = {
                 key: value for file in case.sidecars for key, value in read_json(file).items()
             }
-            image = io.read(case.path, volume=early.volume, spacing=early.spacing)
+            image = io.read(case.path, **reading)
             image = io.with_sidecar(image, fields, suffix=Name.of(case.path).suffix)
         else:
             stacks = [each for each in io.list_series(case.slices) if case.slices[0] in each.files]
-            image = io.read_series(stacks[case.stack], volume=early.volume, spacing=early.spacing)
+            image = io.read_series(stacks[case.stack], **reading)
     return plan(image, asked)
 
 
@@ -54,7 +56,7 @@ def segment_case(case: Case, asked: Request, output: Path) -> tuple[Row, dict[st
     started, folder = time.perf_counter(), output / case.name
     seen = stamps(case.sources)
     with limit_threads(asked.chosen.get("threads")):
-        job = job_for(case, asked)
+        job = replace(job_for(case, asked), shared_folder=output)
         read = files_of(job)
         if truth := case.paired.get("truth"):
             reference = io.read_labels(truth)

@@ -46,21 +46,26 @@ class Workers:
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Return `function(*arguments)` from a worker. Any failure is an `InputError`."""
-        task, process = pickle.dumps((function, arguments)), self._take()
+        outcome = pickle.loads(self.exchange(pickle.dumps((function, arguments))))
+        if isinstance(outcome, InputError):
+            raise outcome
+        return outcome
+
+    def exchange(self, task: bytes) -> bytes:
+        """Run a pickled function with its arguments, and return the pickled value or error."""
+        process = self._take()
         assert process.stdin and process.stdout
         try:
             pickle.dump(task, process.stdin)
             process.stdin.flush()
-            outcome = pickle.load(process.stdout)
+            answer: bytes = pickle.load(process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
-            raise _cause_of_death(_end(process)) from None
+            return pickle.dumps(_cause_of_death(_end(process)))
         else:
             self._idle.append(process)
         finally:
             self._busy.discard(process)
-        if isinstance(outcome, InputError):
-            raise outcome
-        return outcome
+        return answer
 
     def close(self, *, busy_too: bool = False) -> None:
         """End the idle processes, and on request those at work."""
@@ -193,5 +198,5 @@ def serve() -> None:
             outcome = OutOfMemoryError(f"out of memory; {_LESS_MEMORY}")
         except Exception as error:
             outcome = _unexpected(error)
-        pickle.dump(outcome, answers)
+        pickle.dump(pickle.dumps(outcome), answers)
         answers.flush()

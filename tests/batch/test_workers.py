@@ -2,17 +2,26 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
+import numpy as np
+import pydicom
 import pytest
 
 from segfcm import InputError, batch
 from segfcm.batch import work
-from segfcm.batch.workers import LocalExecutor, OutOfMemoryError, completed
+from segfcm.batch.dask_executor import dask_executor
+from segfcm.batch.workers import LocalExecutor, OutOfMemoryError, _unexpected, completed
+
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}
+CLUSTER = {"protocol": "tcp", "processes": False, "host": "127.0.0.1", "dashboard_address": None}
+CLUSTER["scheduler_kwargs"] = LOOPBACK
 
 
 def labels(out):
@@ -87,7 +96,6 @@ def test_a_killed_script_with_no_main_guard_resumes(many, out, tmp_path, tasks):
 
 def test_dask_survives_a_killed_worker_and_gives_the_same_labels(many, out, tmp_path, tasks):
     distributed = pytest.importorskip("distributed")
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}
     code = (
         "import asyncio, distributed, json, sys\n"
         "async def main():\n"
@@ -95,11 +103,8 @@ def test_dask_survives_a_killed_worker_and_gives_the_same_labels(many, out, tmp_
         "        await worker.finished()\n"
         "asyncio.run(main())"
     )
-    cluster = distributed.LocalCluster(
-        n_workers=0, protocol="tcp", processes=False, host="127.0.0.1", dashboard_address=None,
-        scheduler_kwargs=local,
-    )  # fmt: skip
-    options = json.dumps(local | {"nthreads": 1, "local_directory": str(tmp_path / "dask")})
+    cluster = distributed.LocalCluster(n_workers=0, **CLUSTER)
+    options = json.dumps(LOOPBACK | {"nthreads": 1, "local_directory": str(tmp_path / "dask")})
     command = [sys.executable, "-c", code, cluster.scheduler_address, options]
     workers, at_kill = [subprocess.Popen(command) for _ in range(2)], []
 
@@ -127,3 +132,50 @@ def test_an_address_of_no_known_kind_is_named(folder, out):
     pytest.importorskip("distributed")
     with pytest.raises(InputError, match="no Dask scheduler answers at nothing://"):
         batch.run(folder, out, scheduler="nothing://127.0.0.1:1")
+
+
+def test_a_worker_does_not_wait_on_its_standard_input():
+    with LocalExecutor(1) as executor:
+        assert executor.submit(os.read, 0, 1).result(timeout=60) == b""
+
+
+def test_dask_gives_each_outcome_to_its_own_task():
+    distributed = pytest.importorskip("distributed")
+    items = [f"1 / {at % 50}" for at in range(200)]
+    items[60] = "__import__('time').sleep(2.1)"  # The rest of its bundle is sent again.
+    cluster = distributed.LocalCluster(n_workers=1, threads_per_worker=2, **CLUSTER)
+    with cluster, dask_executor(cluster) as executor:
+        outcomes = list(completed(executor, eval, items, {}))
+    assert sorted(item for item, _ in outcomes) == sorted(items)
+    for item, outcome in outcomes:
+        if item == "1 / 0":
+            assert "Traceback" in outcome.__notes__[0]
+        elif item != items[60]:
+            assert outcome == eval(item)
+
+
+def test_no_file_of_a_batch_holds_an_input_folder_or_a_uid(tmp_path, out, tasks, monkeypatch):
+    scans, masks = tmp_path / "Doe_Jane/scans", tmp_path / "Doe_Jane/masks"
+    scans.mkdir(parents=True), masks.mkdir()
+    scan = pydicom.dcmread(Path(__file__).parents[2] / "sample_data/brain.dcm")
+    for name in "abc":
+        scan.SeriesInstanceUID = f"2.25.8675309{ord(name)}"
+        scan.save_as(scans / f"{name}.dcm")
+        np.save(masks / f"{name}.npy", scan.pixel_array[: 9 if name == "b" else None] > 20)
+    real = work.segment_case
+
+    def faulty(case, *arguments):
+        try:
+            return real(case, *arguments) if case.name != "c.dcm" else {}[str(case.path)]
+        except KeyError as error:
+            raise _unexpected(error) from None
+
+    monkeypatch.setattr(work, "segment_case", faulty)
+    options = {"mask": f"{masks}/{{stem}}.npy", "preset": "scan", "clusters": 2}
+    assert [row["status"] for row in batch.run(scans, out, **options)] == ["ok", *["failed"] * 2]
+    assert "in faulty" in (out / ".segfcm-batch/tracebacks.txt").read_text()
+    for file in filter(Path.is_file, out.rglob("*")):
+        assert not re.search(b"Doe_Jane|8675309", file.read_bytes()), file
+    assert batch.run(scans, out, dry_run=True, **options)[0]["status"] == "ok"
+    np.save(masks / "a.npy", scan.pixel_array > 30)
+    assert batch.run(scans, out, dry_run=True, **options)[0]["status"] == "planned"
