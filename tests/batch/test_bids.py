@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+import pandas
 import pytest
 
 import segfcm
@@ -132,6 +134,26 @@ def test_the_derivatives_are_the_result_and_resume(study, tasks):
     assert again == [row | {"seconds": None} for row in rows]
 
 
+def test_the_description_names_no_folder_but_the_study(study, tmp_path_factory):
+    far = tmp_path_factory.mktemp("far")
+    for out, link in ((study / "derivatives/segfcm", "../.."), (far, "study")):
+        batch.run(study, out, format="bids", include="sub-03", **QUICK)
+        description = json.loads((out / "dataset_description.json").read_text())
+        assert description["DatasetLinks"] == {"raw": link}
+
+
+def test_lesions_pair_each_scan_with_its_flair(study, out):
+    cases = found(study, out, lesions=True).cases
+    pairs = {short(case.path): [*map(short, case.companions)] for case in cases}
+    assert pairs == {
+        "01_ses-a_T1w": ["01_ses-a_FLAIR"],
+        "01_ses-b_run-2_T1w": ["01_ses-b_run-2_FLAIR"],
+        "02_FLAIR": [],
+        "03_T2w": [],
+    }
+    assert ["no FLAIR" in str(case.refusal) for case in cases] == [False, False, False, True]
+
+
 def test_what_bids_cannot_hold_is_refused_before_any_work(study, out, folder):
     with pytest.raises(InputError, match="one result a session"):
         found(study, out, "*ses-b*T1w*", format="bids")
@@ -163,3 +185,29 @@ def test_further_files_do_not_upset_the_validator(study, out):
     assert (out / "sub-03/anat/extra-uncertainty.nii.gz").exists()
     assert "./sub-03/anat/report.html" in (out / "index.html").read_text("utf-8")
     assert validator_issues(out) == []
+
+
+def test_a_study_needs_one_command_and_other_tools_take_its_output(tmp_path, out):
+    write_study = runpy.run_path(PHANTOM.with_name("make_study.py"))["write_study"]
+    truth = write_study(study := tmp_path / "study", lesions=(6,))
+    assert main(["batch", str(study), "-o", str(out), "--format", "bids", "--lesions"]) == 0
+    # The maps keep the scans' headers, and these state no unit.
+    assert {issue["code"] for issue in validator_issues(out)} <= {"NIFTI_UNIT"}
+
+    layout = pytest.importorskip("bids").BIDSLayout(out, is_derivative=True)
+
+    def millilitres(**entities):
+        (file,) = layout.get(subject="01", extension=".nii.gz", **entities)
+        scan = file.get_image()
+        return (scan.get_fdata() > 0.5).sum() * np.prod(scan.header.get_zooms()) / 1000
+
+    (row,) = pandas.read_csv(out / "summary.csv").itertuples()
+    assert row.subject == "sub-01"
+    assert row.lesion_volume_ml == pytest.approx(truth["sub-01"], rel=0.25)
+    assert millilitres(label="L", suffix="mask") == pytest.approx(row.lesion_volume_ml, rel=0.01)
+    grey = millilitres(label="GM", suffix="probseg")
+    assert grey == pytest.approx(row.grey_matter_volume_ml, rel=0.05)
+    tissues = row.csf_volume_ml + row.grey_matter_volume_ml + row.white_matter_volume_ml
+    assert millilitres(desc="brain", suffix="mask") == pytest.approx(tissues, rel=1e-4)
+    (labels,) = layout.get(suffix="dseg", extension=".nii.gz")
+    assert labels.get_metadata()["Sources"][1] == "bids:raw:sub-01/anat/sub-01_FLAIR.nii.gz"

@@ -43,7 +43,7 @@ def describe(ledger: Ledger, study: Path) -> None:
     description = {"Name": "segfcm", "BIDSVersion": "1.10.0", "DatasetType": "derivative"}
     earlier = read_json(output / DESCRIPTION) if (output / DESCRIPTION).exists() else {}
     makers = [{"Name": "segfcm", "Version": __version__}, *earlier.get("GeneratedBy", [])[1:]]
-    links = earlier.get("DatasetLinks", {}) | {SOURCE: _link(study.resolve(), output.resolve())}
+    links = {SOURCE: _link(study.resolve(), output.resolve())} | earlier.get("DatasetLinks", {})
     contents = description | earlier | {"GeneratedBy": makers, "DatasetLinks": links}
     write(DESCRIPTION, json.dumps(contents, indent=2, ensure_ascii=False) + "\n")
 
@@ -55,7 +55,7 @@ def describe(ledger: Ledger, study: Path) -> None:
 
 
 def _link(study: Path, output: Path) -> str:
-    """A relative path, since an absolute one may name a user or a patient."""
-    if study.drive != output.drive:
+    """The relative path to the study, or only its name if that path would name other folders."""
+    if not output.is_relative_to(study.parent):
         return study.name
     return Path(os.path.relpath(study, output)).as_posix()
