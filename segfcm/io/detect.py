@@ -79,6 +79,8 @@ def format_of(path: Path) -> Format | None:
         for name, signature in signatures:
             if re.match(signature, head, re.DOTALL):
                 return name
+        if head.startswith(b"\x89HDF") and b"minc-2.0" in head:
+            return "minc"
         return "picture" if open_picture(file, path.suffix) else named_format(path)
 
 

@@ -11,7 +11,7 @@ from nibabel.fileholders import FileHolder
 from nibabel.freesurfer.mghformat import MGHHeader
 from nibabel.parrec import PARRECImage
 
-from segfcm.errors import InputError
+from segfcm.errors import InputError, needs_extra
 from segfcm.image import Acquisition, Format, Geometry, Image, Source
 from segfcm.io import nifti
 from segfcm.io.arrays import assemble, check_size, cut_off, flat_axis_last
@@ -60,7 +60,8 @@ def _read_mgh(path: Path, choice: Choice) -> Image:
 
 def _open_minc(path: Path) -> Any:
     if first_bytes(path, 3) != b"CDF":
-        return nib.Minc2Image.from_file_map({"image": FileHolder(str(path))})
+        with needs_extra("minc", "is MINC 2, which"):
+            return nib.Minc2Image.from_file_map({"image": FileHolder(str(path))})
     # From memory, so that a damaged size allocates no more than the file holds.
     content = io.BytesIO(first_bytes(path, -1))
     return nib.Minc1Image.from_file_map({"image": FileHolder(fileobj=content)})

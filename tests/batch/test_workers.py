@@ -23,6 +23,8 @@ LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard"
 CLUSTER = {"protocol": "tcp", "processes": False, "host": "127.0.0.1", "dashboard_address": None}
 CLUSTER["scheduler_kwargs"] = LOOPBACK
 
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+
 
 def labels(out):
     return {path.relative_to(out): path.read_bytes() for path in out.rglob("labels.*")}
@@ -46,6 +48,7 @@ def many(tmp_path, picture):
     return tmp_path / "many"
 
 
+@posix
 def test_a_worker_that_dies_fails_its_task_alone():
     killed, crashed = (f"__import__('signal').raise_signal({n})" for n in (9, 15))
     pid, threads = "__import__('os').getpid()", "__import__('os').environ['OMP_NUM_THREADS']"
@@ -76,6 +79,7 @@ def test_a_case_that_ran_out_of_memory_is_tried_again_alone(folder, out, tasks, 
     assert [row["status"] for row in rows] == ["ok", "failed", "ok"] and len(tasks) == 5
 
 
+@posix
 def test_a_killed_script_with_no_main_guard_resumes(many, out, tmp_path, tasks):
     script = tmp_path / "script.py"
     script.write_text(

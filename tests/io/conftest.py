@@ -3,7 +3,6 @@
 import itertools
 from pathlib import Path
 
-import h5py
 import imagecodecs
 import nibabel as nib
 import numpy as np
@@ -131,7 +130,7 @@ def _minc1(path, values, affine):
 
 
 def _minc2(path, values, affine):
-    with h5py.File(path, "w") as file:
+    with pytest.importorskip("h5py").File(path, "w") as file:
         for name, attributes in _minc_axes(affine).items():
             file.create_dataset(f"minc-2.0/dimensions/{name}", data=0).attrs.update(attributes)
         image = file.create_group("minc-2.0/image/0")

@@ -129,7 +129,7 @@ def test_name_makes_no_difference(any_input):
     expected = io.read(any_input)
     if any_input.is_file() and len(expected.source.files) > 1:
         pytest.skip("The header names its data file.")
-    if any_input.name in ("v2.mnc", "a.tga"):
+    if any_input.name == "a.tga":
         pytest.skip("Its first bytes do not tell the format.")
     names = [f"Schädel 头部 (1){''.join(any_input.suffixes).upper()}", "no extension", "x.png"]
     for name in names + [os.fsdecode(b"caf\xe9")] * (sys.platform == "linux"):
