@@ -27,7 +27,7 @@ from segfcm.config.keywords import Keywords
 from segfcm.config.settings import MASK_WORDS
 from segfcm.image import Source
 from segfcm.io.folder import check_replaceable, staged
-from segfcm.io.zarr import open_volume
+from segfcm.io.zarr import finishing_writes, open_volume
 from segfcm.methods import METHODS
 from segfcm.model import Model
 from segfcm.parallel import limit_threads
@@ -113,7 +113,7 @@ def run_blockwise(
             source["identity"] = io.identity(place)
         check_replaceable(folder, identity_of(source), settings.overwrite)
         with staged(folder, identity_of(source), settings.overwrite) as scratch:
-            with naming(volume.path), TemporaryDirectory(dir=scratch) as work:
+            with naming(volume.path), TemporaryDirectory(dir=scratch) as work, finishing_writes():
                 store, fixed, model, record = _fit(overview, settings, given_model, Path(work))
                 totals = apply_in_blocks(overview, store, fixed, model, scratch)
             stage("Writing")
