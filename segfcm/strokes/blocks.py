@@ -142,11 +142,13 @@ class Blocks:
         slopes = np.sqrt(self.lattice.contrast(rows)) / self.lattice.lengths
         # Square roots keep a few strong edges from setting the scale.
         typical = (np.sqrt(slopes).sum() / max(int(self.lattice.linked.sum()), 1)) ** 2
-        return slopes / max(1.8 * float(typical), _FLAT)
+        return np.divide(slopes, max(1.8 * typical, _FLAT), dtype=np.float32)
 
     def affinities(self) -> Floats:
         """What it costs to cut each link: 1 over its length where flat, and little on an edge."""
-        return (0.02 + 1 / (1 + self.slopes(self.colours) ** 2)) / self.lattice.lengths
+        return np.divide(
+            0.02 + 1 / (1 + self.slopes(self.colours) ** 2), self.lattice.lengths, dtype=np.float32
+        )
 
     def holding(self, where: Mask) -> Mask:
         """The blocks that hold any voxel of `where`."""

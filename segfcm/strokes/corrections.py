@@ -1,6 +1,7 @@
 """Mending one place of a result with a stroke of the right label."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,6 +10,7 @@ from scipy import ndimage
 from segfcm.errors import InputError
 from segfcm.grid import Grid
 from segfcm.ndimage.boxes import bounding_box
+from segfcm.ndimage.resampling import shrink
 from segfcm.ndimage.types import Box, Floats, Mask
 from segfcm.strokes.appearance import log_odds
 from segfcm.strokes.blocks import CERTAIN, Blocks, checked_strokes, longest_side, reached_from
@@ -17,9 +19,12 @@ from segfcm.strokes.lattice import Lattice
 
 _LEAST_REACH = 0.05
 """Of the image's longest side: a dab counts as a stroke of this length."""
-_AT_THE_STROKE = 3.2
+_FURTHER = (1.7, 2.8, 4.5)
+_AT_THE_STROKE = 3.1
 _PATH_WEIGHT, _DISTANCE_WEIGHT, _DEPTH_WEIGHT, _LOOKS_WEIGHT = 3.3, 4.0, 2.5, 0.3
-_SMOOTHNESS = 0.5
+_SMOOTHNESS = 2
+_UNLIKE = 6
+"""In nats: a block that looks this little like the stroke is something else."""
 
 
 def mend(
@@ -36,7 +41,7 @@ def mend(
     A stroke gives a spatial prior for its label, within the connected region of the wrong label
     under it. The prior falls with distance, across edges of the image, and where the region is
     thicker than at the stroke, since that is the part of it that was right. It ends at about the
-    stroke's own length. No centre moves, so nothing else changes.
+    stroke's own length, or at the rim of a small patch. No centre moves, so nothing else changes.
 
     Parameters
     ----------
@@ -94,56 +99,95 @@ def _claims(
     """For each stroke and each wrong label under it: its label, a box, and log odds in the box."""
     steps = whole.grid.steps
     least = max(_LEAST_REACH * np.multiply(drawn.shape, steps)[1:].max(), 8 * whole.grid.finest)
-    for label, stroke in _strokes(drawn):
-        box = bounding_box(stroke, 1.5 * max(longest_side(stroke, steps), least), steps)
-        blocks, maps, stroke = whole.within(box), memberships[:, *box], stroke[box]
-        labels = (maps.argmax(axis=0) + 1) * (maps.any(axis=0) & blocks.grid.mask)
-        for wrong in np.setdiff1d(labels[stroke], [0, label]):
-            region = labels == wrong
-            marked, kept = stroke & region, (drawn[box] == wrong) & region
-            if (region & (drawn[box] == 0)).any():
-                length = max(longest_side(marked, steps), least)
-                odds = _patch(blocks, reached_from(marked, region), marked, kept, length)
-                claimed = reached_from(marked, (odds > 0) & region & (drawn[box] == 0) | marked)
-                yield label, box, odds * claimed
+    for label, index in _strokes(drawn):
+        under = memberships.reshape(len(memberships), -1)[:, index]
+        labels = (under.argmax(axis=0) + 1) * (under.any(axis=0) & whole.grid.mask.flat[index])
+        for wrong in np.setdiff1d(labels, [0, label]):
+            marked = np.zeros(drawn.shape, bool)
+            marked.flat[index[labels == wrong]] = True
+            length = max(longest_side(marked, steps), least)
+            # A short stroke reaches further if that takes it to the rim of its patch.
+            longer = [each * least for each in _FURTHER if each * least > length]
+            patches = (
+                _Patch(whole, memberships, drawn, marked, wrong, each) for each in (length, *longer)
+            )
+            first = next(patches)
+            patch = next((each for each in chain([first], patches) if each.is_spanned()), first)
+            yield label, patch.box, patch.odds()
 
 
-def _strokes(drawn: NDArray[np.uint8]) -> Iterator[tuple[int, Mask]]:
-    """Each connected stroke, with its label."""
+def _strokes(drawn: NDArray[np.uint8]) -> Iterator[tuple[int, NDArray[np.intp]]]:
+    """Each connected stroke: its label, and the flat indices of its voxels."""
     for label, box in enumerate(ndimage.find_objects(drawn), 1):
         if box is not None:
-            numbers, count = ndimage.label(drawn[box] == label, np.ones((3, 3, 3)))
-            for number in range(1, count + 1):
-                stroke = np.zeros(drawn.shape, bool)
-                stroke[box] = numbers == number
-                yield label, stroke
+            numbers, _ = ndimage.label(drawn[box] == label, np.ones((3, 3, 3)))
+            for places in ndimage.value_indices(numbers, ignore_value=0).values():
+                starts = np.array([[side.start] for side in box])
+                yield label, np.ravel_multi_index(tuple(places + starts), drawn.shape)
 
 
-def _patch(around: Blocks, region: Mask, marked: Mask, kept: Mask, length: float) -> Floats:
-    """The log odds that each voxel of `region` is in the wrong patch that was `marked`."""
-    blocks = around.only(region)
-    lattice, marked, kept = blocks.lattice, blocks.holding(marked), blocks.holding(kept & region)
-    length /= lattice.grid.finest
-    outside = around.mean(~region & around.grid.mask) > 0.4
-    outside |= ~around.lattice.inside
-    full = Lattice(Grid(np.ones_like(lattice.grid.mask), lattice.grid.steps))
-    depth = 1 + full.distances(outside, full.lengths).clip(max=4 * length)
-    # People draw along the middle of a patch, so the depth at the stroke is about its radius.
-    stroke_depth = np.quantile(depth[marked], 0.9)
-    radius = min(stroke_depth, length + 1)
-    features = blocks.features(marked)
-    distance = lattice.distances(marked, lattice.lengths)
-    path = lattice.distances(marked, lattice.lengths * (0.1 + blocks.slopes(features)))
-    odds = (
-        _AT_THE_STROKE
-        - _PATH_WEIGHT * np.log((path + 1) / radius + 0.5)
-        - _DISTANCE_WEIGHT * distance / length
-        - _DEPTH_WEIGHT * (depth / stroke_depth).clip(max=3)
-    )
-    if (beyond := lattice.inside & (distance > 0.7 * length)).any():
-        odds += _LOOKS_WEIGHT * log_odds(features, marked, beyond).clip(-6, 6)
-    if kept.any():
-        nearer = (lattice.distances(kept, lattice.lengths) + 1) / (distance + 1)
-        odds += _DISTANCE_WEIGHT * np.log(nearer).clip(max=0)
-    odds = odds.clip(-6, 6) + CERTAIN * (marked.astype(np.float32) - kept)
-    return onto_voxels(blocks, lattice.smoothed(odds, _SMOOTHNESS * radius * blocks.affinities()))
+class _Patch:
+    """The region of the `wrong` label around a stroke, as far as a stroke of `length` reaches."""
+
+    def __init__(
+        self,
+        whole: Blocks,
+        memberships: Floats,
+        drawn: NDArray[np.uint8],
+        marked: Mask,
+        wrong: int,
+        length: float,
+    ) -> None:
+        self.box = box = bounding_box(marked, 1.5 * length, whole.grid.steps)
+        around, maps = whole.within(box), memberships[:, *box]
+        labelled = (maps[wrong - 1] == maps.max(axis=0)) & (maps[wrong - 1] > 0) & around.grid.mask
+        self.stroke, self.free = marked[box], drawn[box] == 0
+        self.blocks = blocks = around.only(reached_from(self.stroke, labelled))
+        self.marked, self.kept = (
+            blocks.holding(each & blocks.grid.mask) for each in (self.stroke, drawn[box] == wrong)
+        )
+        self.outside = shrink(blocks.grid.mask, blocks.sizes).ravel() < 0.6
+        lattice = blocks.lattice
+        self.length = length / lattice.grid.finest
+        self.features = blocks.features(self.marked)
+        self.distance = lattice.distances(self.marked, lattice.lengths)
+        beyond = lattice.inside & (self.distance > 0.7 * self.length)
+        # A dab alone would show too little of its patch's noise.
+        near = self.distance <= 2
+        self.looks = log_odds(self.features, near, beyond) if beyond.any() else 0 * self.distance
+
+    def _depth(self, outside: Mask) -> Floats:
+        """One more than each block's distance to `outside`."""
+        grid = self.blocks.lattice.grid
+        lattice = Lattice(Grid(np.ones_like(grid.mask), grid.steps))
+        return 1 + lattice.distances(outside, lattice.lengths).clip(max=4 * self.length)
+
+    def is_spanned(self) -> bool:
+        """Whether another label, or something unlike the stroke, lies well within its reach."""
+        unlike = self.blocks.blurred(self.looks[None], 1.5)[0] < -_UNLIKE  # Not by noise alone.
+        depth = self._depth(self.outside | unlike)
+        return bool(depth[self.marked].max() < 0.7 * self.length)
+
+    def odds(self) -> Floats:
+        """The log odds that each voxel of the box is wrong, where they are positive; else 0."""
+        blocks, lattice, marked = self.blocks, self.blocks.lattice, self.marked
+        depth = self._depth(self.outside)
+        # People draw along the middle of a patch, so the depth at the stroke is about its radius.
+        stroke_depth = float(np.quantile(depth[marked], 0.9))
+        radius = min(stroke_depth, self.length + 1)
+        path = lattice.distances(marked, lattice.lengths * (0.1 + blocks.slopes(self.features)))
+        odds = (
+            _AT_THE_STROKE
+            - _PATH_WEIGHT * np.log((path + 1) / radius + 0.5)
+            - _DISTANCE_WEIGHT * self.distance / self.length
+            - _DEPTH_WEIGHT * (depth / stroke_depth).clip(max=3)
+            + _LOOKS_WEIGHT * self.looks.clip(min=-_UNLIKE)
+        )
+        if self.kept.any():
+            nearer = (lattice.distances(self.kept, lattice.lengths) + 1) / (self.distance + 1)
+            odds += _DISTANCE_WEIGHT * np.log(nearer).clip(max=0)
+        odds = odds.clip(-6, 6) + CERTAIN * (marked.astype(np.float32) - self.kept)
+        weights = _SMOOTHNESS * radius / max(len(lattice.shifts), 1) * blocks.affinities()
+        odds = onto_voxels(blocks, lattice.smoothed(odds, weights))
+        claimed = (odds > 0) & blocks.grid.mask & self.free
+        return odds * (claimed & reached_from(self.stroke, claimed | self.stroke))
