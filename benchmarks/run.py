@@ -2,7 +2,7 @@
 
     python benchmarks/run.py DATA [--ants PYTHON] [--only NAME ...]
 
-DATA holds the folders brainweb, bsds and outex; docs/speed.md lists their files.
+DATA holds the folders brainweb, bsds, kinds and outex; docs/speed.md lists their files.
 """
 
 import argparse
@@ -23,6 +23,8 @@ def scripts(data, ants, scratch):
         "seeding": [],
         "photos": [data / "bsds"],
         "features": ["--outex", data / "outex"],
+        "microscopy": [data / "kinds", "--only", "speed"],
+        "body_ct": [data / "kinds" / "ct"],
         "formats": [],
         "report": [data],
         "batch": [scratch, "--rerun", "10000"],

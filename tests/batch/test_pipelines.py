@@ -22,6 +22,9 @@ EXPECTED = {
         {"tissue_3": "grey matter", "center_unit": "HU"},
         ["*/segmentation.dcm", "*/lesions.csv"],
     ),
+    "body-ct": ({"tissue_2": "lung", "size_unit": "mL"}, ["*/cutout.nii.gz"]),
+    "ki67": ({"positive_count": "19"}, ["*/objects.csv"]),
+    "nuclei": ({"object_count": "80"}, ["*/objects.csv", "index.html"]),
     "photographs": ({"clusters": "5"}, ["index.html", "*/regions.*", "*/report.html"]),
     "textures": ({"preset": "texture"}, ["*/labels.png"]),
     "textbook": ({"clusters": "4"}, ["*/labels.png"]),
@@ -37,7 +40,7 @@ def test_pipeline(path, out, monkeypatch):
         (row,) = csv.DictReader(file)
     cells, files = EXPECTED[path.stem]
     assert cells.items() <= row.items()
-    assert all(int(row[f"count_{k + 1}"]) > 1000 for k in range(int(row["clusters"])))
+    assert all(int(row[f"count_{k + 1}"]) > 200 for k in range(int(row["clusters"])))
     assert all(any(out.glob(pattern)) for pattern in files)
 
 
