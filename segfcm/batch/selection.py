@@ -58,7 +58,8 @@ def select_cases(
         raise InputError(f"{root}: {cause}; check the path, the patterns and --series")
     if study:
         cases, others = study.cases(cases)
-        passed_over |= dict.fromkeys([f"{each.name}/" for each in unsearched] + others, _NOT_TAKEN)
+        passed_over |= {f"{each.name}/": "is not a subject's folder" for each in unsearched}
+        passed_over |= dict.fromkeys(others, _NOT_TAKEN)
         if not cases:
             raise InputError(
                 f"{root}: is a BIDS study with no {' or '.join(study.suffixes)} scan; "

@@ -15,8 +15,12 @@ Row = dict[str, Any]
 
 _FIRST = ("case", "status", "error", "warnings", "seconds", "preset", "clusters")
 _NUMBERED = re.compile(r"(tissue|center|count|size|share|dice|hausdorff95)_(-?\d+|unit)")
-_KINDS = ("tissue", "center", "count", "size", "share", None, "dice", "hausdorff95")
-"""The order of the columns that have a label's number. None stands for all other columns."""
+_SCORES = ("mean_dice", "rand_index", "covering", "variation_of_information")
+_ORDER = (
+    *("subject", "session", "tissue", "center", "count", "size", "share", "mean_uncertainty"),
+    None,  # The measures and the columns by tissue, in order of name.
+    *(*_SCORES, "dice", "hausdorff95"),
+)
 _SIZE_COLUMNS = {"mL": "volume_ml", "mm²": "area_mm2"}
 
 
@@ -64,8 +68,7 @@ def score_cells(labels: Any, truth: Any, spacing: tuple[float, ...] | None) -> R
     from segfcm.metrics import score
 
     scores = score(labels, truth, spacing=spacing)
-    overall = ("mean_dice", "rand_index", "covering", "variation_of_information")
-    cells = {name: getattr(scores, name) for name in overall}
+    cells = {name: getattr(scores, name) for name in _SCORES}
     for each in scores.classes:
         cells |= {f"dice_{each.truth}": each.dice, f"hausdorff95_{each.truth}": each.hausdorff95}
     return cells
@@ -84,13 +87,11 @@ def write_summary(path: Path, rows: Sequence[Row]) -> None:
             table.writerow([path_cell(row["case"]), *cells])
 
 
-def _column_order(column: str) -> tuple[int, float]:
-    if column in ("subject", "session"):
-        return -1, column == "session"
-    if not (numbered := _NUMBERED.fullmatch(column)):
-        return _KINDS.index(None), 0
-    kind, number = numbered.groups()
-    return _KINDS.index(kind), math.inf if number == "unit" else int(number)
+def _column_order(column: str) -> tuple[int, float, str]:
+    if numbered := _NUMBERED.fullmatch(column):
+        kind, number = numbered.groups()
+        return _ORDER.index(kind), math.inf if number == "unit" else int(number), ""
+    return _ORDER.index(column if column in _ORDER else None), 0, column
 
 
 def _cell(value: Any) -> Any:

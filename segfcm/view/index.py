@@ -102,6 +102,7 @@ def write_index(output_folder: Path, cases: Iterable[IndexCase]) -> Path:
         unit=main[0].unit if main else None,
         thumbnail=max([60, *(row.crop[0] for row in rows if row.crop)]),
         failed=sum(row.figures is None for row in rows),
+        warned=sum(bool(row.warnings) for row in rows),
         unusual=sum(bool(case.findings) for case in finished),
     ).encode("utf-8", "replace")
     try:

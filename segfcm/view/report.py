@@ -1,7 +1,6 @@
 """One result as HTML: report.html, and what a notebook shows."""
 
 import io
-import json
 import math
 from pathlib import Path
 from typing import Any
@@ -66,7 +65,7 @@ def write_report(path: Path, result: Viewable) -> None:
         affine=geometry.affine[:3].tolist() if geometry.oriented else None,
         planes=[_layout(slicer, plane, strides) for plane in slicer.planes],
         # It holds only numbers and base 64, so there is nothing to escape.
-        voxels=Markup(json.dumps(packed_voxels(slicers, strides))),
+        voxels=Markup(packed_voxels(slicers, strides)),
     )
     Path(path).write_text(page, "utf-8", "replace", newline="\n")
 

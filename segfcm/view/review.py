@@ -136,7 +136,10 @@ def _difference(case: Figures, usual: Figures) -> str:
 
 
 def _implausible(case: Figures) -> Iterator[str]:
-    """What is outside the wide range of whole brains, whatever the rest of the batch is like."""
+    """What is outside the wide range of whole brains, whatever the rest of the batch is like.
+
+    The limits are tighter than those at which a run warns, since a flag only asks for a look.
+    """
     if case.unit != "mL" or case.names != ("CSF", "grey matter", "white matter"):
         return
     csf, grey, white = case.shares

@@ -16,6 +16,7 @@ from segfcm.view.window import Window, choose_window, sample_index, shade
 from segfcm.view.words import number
 
 OPACITY = 0.55
+_OFF_MIDLINE = 12.0  # mm
 
 
 class Slicer:
@@ -64,6 +65,9 @@ class Slicer:
         filled = np.count_nonzero(np.moveaxis(self.result.labels[where], plane.axis, 0), (1, 2))
         places = np.arange(plane.count)[where[plane.axis]]
         centre = np.average(places, weights=filled + 1e-9)
+        if plane.name == "sagittal" and any(each.tissue == "CSF" for each in self.result.clusters):
+            # The midline of a brain shows little but the fluid between the hemispheres.
+            centre += _OFF_MIDLINE / self.result.image.geometry.steps(3)[plane.axis]
         good = places[filled >= filled.max() / 2]
         return int(good[np.abs(good - centre).argmin()])
 

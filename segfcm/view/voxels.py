@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -21,6 +22,8 @@ _MOST_VOXELS, _MOST_PIXELS, _LONGEST_SIDE = 256**3, 6_000_000, 8192
 _MOST_MEMBERSHIPS = 40_000_000
 _EXACT_EVERYWHERE, _EXACT_IN_MASK = 1_000_000, 3_000_000
 """How many of the input's values are kept as numbers. The rest are read off a JPEG."""
+_MOST_BYTES = 9_900_000
+"""A page that would be larger gives up the numbers in the mask."""
 _MEMBERSHIP_STEPS = 250
 """Fine enough that a membership, and the uncertainty made from it, are shown to within 0.01."""
 
@@ -39,7 +42,7 @@ def strides_of(result: Viewable) -> list[int]:
     return strides
 
 
-def packed_voxels(slicers: list[Slicer], strides: list[int]) -> dict[str, Any]:
+def packed_voxels(slicers: list[Slicer], strides: list[int]) -> str:
     """The thinned grid as JSON for grid.js, which cuts every plane from it.
 
     There is one slicer for each channel that the page offers. Label maps are exact. Memberships
@@ -61,14 +64,19 @@ def packed_voxels(slicers: list[Slicer], strides: list[int]) -> dict[str, Any]:
         # Rounding must not take a voxel out of a lesion.
         least = (lesions > LESION_ABOVE) * np.uint8(LESION_ABOVE * _MEMBERSHIP_STEPS + 1)
         maps["lesions"] = np.maximum(_stepped(lesions), least)
-    return {
+    scans = [_scan(each, where, inside if each is slicer else None) for each in slicers]
+    packed = {
         "shape": labels.shape,
         "strides": strides,
         "steps": _MEMBERSHIP_STEPS,
         "maps": {name: _packed(values) for name, values in {"labels": labels, **maps}.items()},
         "memberships": [*map(_packed, _other_memberships(result, where, inside))],
-        "scans": [_scan(each, where, inside if each is slicer else None) for each in slicers],
+        "scans": scans,
     }
+    if len(text := json.dumps(packed)) > _MOST_BYTES and scans[0]["pictures"]:
+        scans[0]["exact"] = None
+        return json.dumps(packed)
+    return text
 
 
 def _other_memberships(
@@ -103,8 +111,7 @@ def _scan(
 
     def picture(at: tuple[Any, ...]) -> str:
         levels, content = np.ascontiguousarray(slicer.levels(at)), io.BytesIO()
-        # Where the mask is held as numbers, the JPEG shows only what lies around it.
-        PIL.Image.fromarray(levels).save(content, "jpeg", quality=70 if exact else 85)
+        PIL.Image.fromarray(levels).save(content, "jpeg", quality=80)
         return data_url(content.getvalue(), "image/jpeg")
 
     depths = range(len(slicer.values))[where[0]]

@@ -23,6 +23,8 @@ pytestmark = pytest.mark.usefixtures("tasks")
 
 PHANTOM = Path(__file__).parents[2] / "sample_data/phantom.nii.gz"
 QUICK = {"preset": "scan", "clusters": 3, "denoise": "none"}
+# Warnings about what only a user can add, and what the maps take over from the scans' headers.
+ADVICE = ("TOO_FEW_AUTHORS", "NIFTI_UNIT")
 FILES = """
 sub-01/ses-a/anat/sub-01_ses-a_T1w sub-01/ses-a/anat/sub-01_ses-a_T2w
 sub-01/ses-a/anat/sub-01_ses-a_FLAIR sub-01/ses-a/func/sub-01_ses-a_task-rest_bold
@@ -167,32 +169,40 @@ def test_what_bids_cannot_hold_is_refused_before_any_work(study, out, folder):
 
 
 def validator_issues(folder):
-    """What the official validator finds, less its advice to add fields that only a user knows."""
+    """What the official validator finds, less `ADVICE`."""
     pytest.importorskip("bids_validator_deno")
     program = shutil.which("bids-validator-deno", path=Path(sys.executable).parent)
     quiet = os.environ | {"DENO_NO_UPDATE_CHECK": "1"}
     done = subprocess.run([program, folder, "--json"], capture_output=True, env=quiet)
     issues = json.loads(done.stdout)["issues"]["issues"]
-    return [
-        issue
-        for issue in issues
-        if issue.get("location") != "/dataset_description.json" or issue["severity"] == "error"
-    ]
+    return [issue for issue in issues if issue["code"] not in ADVICE]
 
 
-def test_further_files_do_not_upset_the_validator(study, out):
-    batch.run(study, out, format="bids", maps="uncertainty", report=True, cohort=True, **QUICK)
-    assert (out / "sub-03/anat/extra-uncertainty.nii.gz").exists()
-    assert "./sub-03/anat/report.html" in (out / "index.html").read_text("utf-8")
+@pytest.fixture(scope="module")
+def heads(tmp_path_factory):
+    """A generated study with a T1 and a FLAIR, and its true lesion volume by subject."""
+    write_study = runpy.run_path(PHANTOM.with_name("make_study.py"))["write_study"]
+    folder = tmp_path_factory.mktemp("heads")
+    return folder, write_study(folder, lesions=(6,))
+
+
+def test_further_files_do_not_upset_the_validator(heads, out):
+    maps = ["structures", "fractions", "uncertainty"]
+    batch.run(heads[0], out, format="bids", maps=maps, report=True, cohort=True)
+    anat = out / "sub-01/anat"
+    assert (anat / "extra-uncertainty.nii.gz").exists()
+    assert "17\tLeft-Hippocampus\t#dcd814" in (anat / "sub-01_seg-aseg_dseg.tsv").read_text()
+    fractions = [nib.load(file).get_fdata() for file in anat.glob("*fraction_probseg.nii.gz")]
+    mask = nib.load(anat / "sub-01_desc-brain_mask.nii.gz").get_fdata()
+    assert len(fractions) == 3 and np.allclose(sum(fractions), mask, atol=1e-3)
+    assert "./sub-01/anat/report.html" in (out / "index.html").read_text("utf-8")
     assert validator_issues(out) == []
 
 
-def test_a_study_needs_one_command_and_other_tools_take_its_output(tmp_path, out):
-    write_study = runpy.run_path(PHANTOM.with_name("make_study.py"))["write_study"]
-    truth = write_study(study := tmp_path / "study", lesions=(6,))
+def test_a_study_needs_one_command_and_other_tools_take_its_output(heads, out):
+    study, truth = heads
     assert main(["batch", str(study), "-o", str(out), "--format", "bids", "--lesions"]) == 0
-    # The maps keep the scans' headers, and these state no unit.
-    assert {issue["code"] for issue in validator_issues(out)} <= {"NIFTI_UNIT"}
+    assert validator_issues(out) == []
 
     layout = pytest.importorskip("bids").BIDSLayout(out, is_derivative=True)
 
@@ -208,6 +218,7 @@ def test_a_study_needs_one_command_and_other_tools_take_its_output(tmp_path, out
     grey = millilitres(label="GM", suffix="probseg")
     assert grey == pytest.approx(row.grey_matter_volume_ml, rel=0.05)
     tissues = row.csf_volume_ml + row.grey_matter_volume_ml + row.white_matter_volume_ml
+    assert row.intracranial_volume_ml == pytest.approx(tissues, rel=1e-4)
     assert millilitres(desc="brain", suffix="mask") == pytest.approx(tissues, rel=1e-4)
     (labels,) = layout.get(suffix="dseg", extension=".nii.gz")
     assert labels.get_metadata()["Sources"][1] == "bids:raw:sub-01/anat/sub-01_FLAIR.nii.gz"

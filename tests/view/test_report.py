@@ -85,6 +85,9 @@ def test_a_value_that_is_not_held_as_a_number_says_so(page, show, result_of, mon
     assert readout(page)["value"].strip() == "0.123"
     page.mouse.move(*spot(page, 1, 0.3, 0.15))
     assert (readout(page)["value"].strip(), readout(page)["1"]) == ("≈ 0.2", "\N{EN DASH}")
+    monkeypatch.setattr(voxels, "_MOST_BYTES", 0)
+    show(page, result_of(labels, values)).mouse.move(*spot(page, 1, 0.3, 0.7))
+    assert readout(page)["value"].strip() == "≲ 0.12"
 
 
 def test_one_clusters_membership_is_a_map(page, show, result_of):
