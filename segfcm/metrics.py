@@ -43,6 +43,7 @@ class Scores:
 
     @property
     def mean_dice(self) -> float:
+        """The mean over the classes, whatever their sizes."""
         return sum(each.dice for each in self.classes) / len(self.classes)
 
     def as_dict(self) -> dict[str, Any]:

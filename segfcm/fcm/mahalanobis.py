@@ -27,6 +27,7 @@ class GustafsonKessel:
         self._memberships = samples.kernels.zeros(self._costs.shape)
 
     def iterate(self, centers: Centers) -> Iteration:
+        """Make one pass under the present norms, then renew them from the fuzzy covariances."""
         samples, given = self.samples, np.ascontiguousarray(centers, f32)
         costs = samples.kernels.upload(distances(self._data, centers, self.norms, self._costs))
         objective = samples.iterate_costs(costs, memberships=self._memberships).objective

@@ -105,14 +105,17 @@ def lab_features(
 
 
 def rgb_block(rgb: Floats) -> Floats:
+    """The colours as they are."""
     return rgb
 
 
 def hsv_block(rgb: Floats) -> Floats:
+    """`hsv_features` of (3, z, y, x) colours from 0 to 1."""
     return _converted(_hsv, rgb)
 
 
 def lab_block(rgb: Floats) -> Floats:
+    """`lab_features` of (3, z, y, x) colours from 0 to 1."""
     return _converted(_lab, rgb)
 
 

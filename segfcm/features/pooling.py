@@ -54,6 +54,7 @@ class PoolingBlocks:
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
+        """The number of blocks along z, y and x."""
         return tuple((-(-np.array(self.fine.mask.shape) // self.size)).tolist())
 
     @cached_property

@@ -112,6 +112,7 @@ class Superpixels:
 
     @classmethod
     def of(cls, canvas: Canvas, count: int) -> "Superpixels":
+        """About `count` superpixels. On a canvas too small for that, each pixel is one."""
         mask = canvas.mask
         if canvas.grid.count <= 4 * count:
             return cls(canvas, np.where(mask, mask.cumsum(dtype="i4").reshape(mask.shape) - 1, -1))

@@ -19,6 +19,7 @@ def smaller(a: f32, b: f32) -> f32:
 
 @scalar
 def larger(a: f32, b: f32) -> f32:
+    """The maximum in one instruction."""
     return a if a > b else b
 
 

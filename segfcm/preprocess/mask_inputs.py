@@ -11,6 +11,8 @@ from segfcm.ndimage.types import Mask, Spacing
 
 
 class MaskFinder(Protocol):
+    """A function from a 2-D or 3-D image to its mask."""
+
     def __call__(
         self, array: NDArray[Any], *, spacing: Spacing | None = None, valid: Mask | None = None
     ) -> Mask: ...

@@ -27,14 +27,17 @@ __all__ = [
 
 
 def upload(array: NDArray[Any]) -> NDArray[Any]:
+    """`array` as the kernels take it."""
     return np.ascontiguousarray(array)
 
 
 def download(array: NDArray[Any]) -> NDArray[Any]:
+    """`array` in main memory, where it already is."""
     return array
 
 
 def zeros(shape: tuple[int, ...]) -> NDArray[np.float32]:
+    """A float32 array of zeros on this device."""
     return np.zeros(shape, np.float32)
 
 
