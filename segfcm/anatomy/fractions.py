@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from segfcm.ndimage.types import Floats
 
-_PURE = 0.1  # Of the gap. Noise must not make a pure voxel a mixed one.
+_PURE = 0.08  # Of the gap. Noise must not make a pure voxel a mixed one.
 
 
 def mixing_fractions(values: Floats, levels: NDArray[np.float64]) -> Floats:

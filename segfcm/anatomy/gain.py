@@ -17,7 +17,7 @@ from segfcm.parallel import map_ranges
 
 _CELL = 6.1  # mm.
 _FIRST_WIDTHS, _WIDTHS = (30, 22), (22, 18, 15, 15)  # mm, of the blur in each round.
-_TOLERANCE = 0.6  # Of the gap between grey and white. Residuals well past it are anatomy.
+_TOLERANCE = 0.5  # Of the gap between grey and white. Residuals well past it are anatomy.
 _LEAST_GAP = 0.1  # Of the level, so that a weak contrast still lets a field through.
 
 

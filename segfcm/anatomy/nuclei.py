@@ -49,7 +49,7 @@ def find_nuclei(stack: Floats, mask: Mask, warp: Warp, levels: NDArray[np.float6
         sure = priors[nucleus] > 0.6
         if (level := tissue_levels(values[:, sure], priors[None, nucleus, sure])) is not None:
             centers[nucleus] = level[0]
-    say = ((priors[THALAMUS:].sum(axis=0) - _NEAR) / (_WITHIN - _NEAR)).clip(0, 1)
+    say = ((priors[THALAMUS:LIMBIC].sum(axis=0) - _NEAR) / (_WITHIN - _NEAR)).clip(0, 1)
     priors[FLUID] = 0  # Intensity alone tells fluid, so that a lacune stays fluid.
     priors[WHITE] += 0.01
     # Centres lie so close here that a voxel on one of them must not overrule the prior.

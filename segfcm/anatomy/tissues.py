@@ -19,10 +19,10 @@ from segfcm.preprocess.flatness import flatness
 
 Doubles = NDArray[np.float64]
 
-LEAN = 0.1
+LEAN = 0.01
 """How much of a prior follows the atlas's probability. Folds never register, so more does harm."""
 
-_RARE_GREY, _RARE_WHITE = 0.05, 0.02  # Probabilities below which a tissue is ruled out.
+_RARE_GREY, _RARE_WHITE = 0.03, 0.015  # Probabilities below which a tissue is ruled out.
 _SAMPLES, _LEAST_SURE = 45_000, 30
 _CONTRASTS = {
     (CSF, GREY, WHITE): "T1",
@@ -70,18 +70,22 @@ def tissue_levels(values: NDArray[Any], chances: Floats, weights: Any = 1) -> Do
     return levels
 
 
-def membership_priors(warp: Warp, mask: Mask, order: Sequence[int]) -> Floats:
+def membership_priors(warp: Warp, mask: Mask, order: Sequence[int], *, trust_mask: bool) -> Floats:
     """The factor on each tissue's membership, (3, z, y, x), with row k for the tissue `order[k]`.
 
     It leaves the choice to intensity wherever a tissue is possible. It rules out grey matter deep
     in the white, white matter at the surface, and both outside the brain. CSF is possible
-    everywhere, as an old infarct can be anywhere.
+    everywhere, as an old infarct can be anywhere. With `trust_mask`, so is every tissue in any
+    part of `mask` that the atlas takes for no brain.
     """
     found = np.ones((3, *mask.shape), np.float32)
 
     def fill(planes: slice, priors: Floats) -> None:
         fluid, cortex, white, nuclei = np.ascontiguousarray(priors[:, atlas.INTRACRANIAL].T)
         rows = [(1 - LEAN) + LEAN * chance for chance in (fluid, cortex, white)]
+        if trust_mask:
+            outside = 1 - (fluid + cortex + white + nuclei)
+            cortex, white = cortex + outside, white + outside
         rows[1] *= np.square(((cortex + nuclei) / _RARE_GREY).clip(0.02, 1))
         rows[2] *= np.square((white / _RARE_WHITE).clip(0.02, 1))
         for layer, tissue in zip(found, order, strict=True):

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.config import Settings
+from segfcm.config.settings import MASK_WORDS
 from segfcm.fcm.samples import Centers
 from segfcm.image import Image
 from segfcm.kernels import Array, beside, to_host
@@ -89,13 +90,23 @@ def priors(image: PreprocessedImage, settings: Settings) -> NDArray[np.float32] 
     """The atlas's prior for each tissue, from the darkest to the brightest."""
     if image.placement is None or not _guides(settings):
         return None
-    from segfcm.anatomy.tissues import membership_priors, tissue_levels
+    from segfcm.anatomy.tissues import tissue_levels
 
     sample = sample_of(image)
     levels = tissue_levels(image.at(sample.index)[:1], sample.chances, sample.flat)
     if levels is None:
         return None
-    return membership_priors(warp_of(image), image.grid.mask, levels[:, 0].argsort().tolist())
+    return priors_in_order(image, settings, levels[:, 0].argsort().tolist())
+
+
+def priors_in_order(
+    image: PreprocessedImage, settings: Settings, order: list[int]
+) -> NDArray[np.float32]:
+    """The priors of the tissues with these places in `anatomy.names.TISSUES`."""
+    from segfcm.anatomy.tissues import membership_priors
+
+    given = settings.mask not in MASK_WORDS
+    return membership_priors(warp_of(image), image.grid.mask, order, trust_mask=given)
 
 
 def expected_centers(sample: Sample, settings: Settings) -> Centers | None:

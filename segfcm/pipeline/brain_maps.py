@@ -6,12 +6,12 @@ from numpy.typing import NDArray
 from segfcm.anatomy.fractions import mixing_fractions
 from segfcm.anatomy.names import TISSUES
 from segfcm.anatomy.structures import label_structures, structure_table
-from segfcm.anatomy.tissues import LEAN, membership_priors
+from segfcm.anatomy.tissues import LEAN
 from segfcm.errors import InputError
 from segfcm.image import Image
 from segfcm.kernels import to_host
 from segfcm.partition import Partition, Table
-from segfcm.pipeline.brain_atlas import nuclei_of, warp_of
+from segfcm.pipeline.brain_atlas import nuclei_of, priors_in_order, warp_of
 from segfcm.pipeline.preprocessed import PreprocessedImage, as_volume
 
 
@@ -48,7 +48,7 @@ def fractions_of(prepared: PreprocessedImage, partition: Partition) -> NDArray[n
     fractions = mixing_fractions(to_host(prepared.values)[0], partition.model.levels[:, 0])
     if tissues := _tissues_of(prepared, partition):
         # What intensity gives to a tissue that cannot be there goes by the memberships.
-        possible = membership_priors(warp_of(prepared), prepared.grid.mask, tissues)
+        possible = priors_in_order(prepared, partition.model.settings, tissues)
         fractions *= np.minimum(possible / (1 - LEAN), 1, out=possible)
         rest = (1 - fractions.sum(axis=0)).clip(0)
         for fraction, membership in zip(fractions, partition.memberships, strict=True):
