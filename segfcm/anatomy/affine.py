@@ -10,10 +10,10 @@ from segfcm.anatomy import mixture
 from segfcm.anatomy.atlas import atlas_volume
 from segfcm.anatomy.coarse_scan import CoarseScan
 from segfcm.anatomy.kernels import Bytes
-from segfcm.anatomy.warp import Matrix, from_blocks, repeated
+from segfcm.anatomy.warp import Matrix, from_blocks, repeated, transformed
 from segfcm.ndimage.morphology import between, dilate, erode
 from segfcm.ndimage.resampling import block_sizes, shrink
-from segfcm.ndimage.subsampling import jittered
+from segfcm.ndimage.subsampling import jittered, subsample
 from segfcm.ndimage.types import Floats, Mask, Spacing
 from segfcm.parallel import map_ranges
 
@@ -28,6 +28,7 @@ _LEVER = 60.0  # mm. Positions are divided by it, so that all twelve parameters 
 _SHAPE_COST, _CHILD_COST, _GIANT_COST = 1.2, 0.1, 1.0
 _LONGEST_STEP = 8.0  # mm.
 _RIM = 7  # mm of air. With more, the head's outline would outweigh the brain inside it.
+_HESSIAN_SAMPLES = 1500  # The Hessian only scales the step, so a few samples will do.
 _HEADER_TRUST = 0.03  # Nats by which another orientation must beat the header's.
 
 
@@ -58,8 +59,8 @@ def find_pose(scan: CoarseScan) -> Pose:
     steps, to_world = np.multiply(scan.steps, blocks).tolist(), scan.to_world @ from_blocks(blocks)
     solid = _outline(shrink(scan.values, blocks), steps)
     near = repeated(dilate(solid, _RIM, steps), blocks, scan.values.shape)
-    sparse = _Samples.of(scan, near, 13.0)
-    body = to_world[:3, :3] @ np.argwhere(solid).T + to_world[:3, 3:]
+    sparse = _Samples.of(scan, near, 15.0)
+    body = subsample(transformed(to_world, np.argwhere(solid).T), 3000)
     turns = _quarter_turns()
     tilted = [_pitch(angle) for angle in (-0.4, 0, 0.4)]
     starts = [_start(body, turn, scale) for scale in (0.95, 1.15, 1.45) for turn in tilted]
@@ -69,11 +70,11 @@ def find_pose(scan: CoarseScan) -> Pose:
 
     stored, turned = np.argsort(-gains[:as_stored])[:4], np.argsort(-gains[as_stored:])[:2]
     matrices = matrices[[*stored, *(as_stored + turned)]]
-    matrices, gains = _ascend(_Samples.of(scan, near, 9.0), matrices, "head_blurred", 12)
+    matrices, gains = _ascend(_Samples.of(scan, near, 10.5), matrices, "head_blurred", 12)
     gains[len(stored) :] -= _HEADER_TRUST
     best = matrices[gains.argmax()]
 
-    dense = _Samples.of(scan, near, 5.5).within_reach(best)
+    dense = _Samples.of(scan, near, 7.5).within_reach(best)
     matrices, gains = _ascend(dense, best[None], "head_blurred", 8)
     return Pose(matrices[0], float(gains[0]))
 
@@ -130,13 +131,12 @@ class _Samples:
         stride = min(apart**3 / np.prod(scan.steps), np.count_nonzero(where) / (2.5e6 / apart**3))
         index = jittered(where.size, max(stride, 1))
         index = index[where.reshape(-1)[index]]
-        points = scan.to_world[:3, :3] @ np.unravel_index(index, where.shape)
+        points = transformed(scan.to_world, np.array(np.unravel_index(index, where.shape)))
         values = scan.values.reshape(-1)[index]
-        points += scan.to_world[:3, 3:]
         return cls(points.astype(np.float32), mixture.Binning(values)(values))
 
     def within_reach(self, matrix: Matrix) -> "_Samples":
-        places = matrix[:3, :3] @ self.points + matrix[:3, 3:]
+        places = transformed(matrix, self.points)
         away = np.linalg.norm(places - _BRAIN_CENTRE[:, None], axis=0)
         kept = away <= max(_REACH, np.quantile(away, 0.05))
         return _Samples(self.points[:, kept], self.bins[kept])
@@ -167,12 +167,13 @@ def _gauss_newton(
     frame[:3, 3] = samples.points.mean(axis=1)
     points = np.ones((4, len(samples.bins)), np.float32)
     points[:3] = (samples.points - frame[:3, 3:]) / _LEVER
-    products = (points[:, None] * points).reshape(16, -1).T
+    few = subsample(points, _HESSIAN_SAMPLES)
+    products = (few[:, None] * few).reshape(16, -1).T / few.shape[1]
     current = (matrices @ frame)[:, :3]
     histograms = np.array([mixture.flat_histograms()] * count)
     stretch, last = np.full(count, 2.0), np.zeros((count, 12))
     for step in range(-2, steps + 1):
-        places = (current / volume.step).astype(np.float32) @ points
+        places = np.einsum("sij,jn->sin", (current / volume.step).astype(np.float32), points)
         places -= (volume.origin / volume.step).astype(np.float32)[:, None]
         found = [
             mixture.score(volume, places[i], samples.bins, histograms[i]) for i in range(count)
@@ -182,13 +183,14 @@ def _gauss_newton(
         if not 0 <= step < steps:
             continue
         slopes, share = scores[:, :3], 1 / len(samples.bins)
-        gradient = (slopes @ points.T).reshape(count, 12) * (share / volume.step)
-        outer = (slopes[:, :, None] * slopes[:, None]).reshape(count * 9, -1) @ products
+        gradient = np.einsum("sin,jn->sij", slopes, points).reshape(-1, 12) * (share / volume.step)
+        slopes = np.ascontiguousarray(subsample(slopes, _HESSIAN_SAMPLES))
+        outer = (slopes[:, :, None] * slopes[:, None]).reshape(count, 9, -1) @ products
         hessian = outer.reshape(count, 3, 3, 4, 4).swapaxes(2, 3).reshape(count, 12, 12)
         strain, change = _strain(current)
         gradient = gradient - 2 * np.einsum("nr,nrp->np", strain, change)
         stretch *= np.where((gradient * last).sum(axis=1) < 0, 0.5, 1.3)
-        hessian = hessian * (share / volume.step**2) / stretch[:, None, None]
+        hessian = hessian / volume.step**2 / stretch[:, None, None]
         hessian += 2 * change.swapaxes(1, 2) @ change + 1e-6 * np.eye(12)
         last = np.linalg.solve(hessian, gradient[..., None])[..., 0]
         last *= _LONGEST_STEP / np.abs(last).max(axis=1, keepdims=True).clip(_LONGEST_STEP)

@@ -20,7 +20,7 @@ from segfcm.parallel import map_threads
 
 _DAMPING = 0.01  # Added to the squared slope, per mm², so that faint evidence moves little.
 _MOMENTUM = 0.6
-_SAMPLES_A_TASK = 40_000
+_SAMPLES_A_TASK = 80_000
 # A small class with a histogram of its own would learn whatever it first lay on, and stay there.
 _TIES = {
     "head_blurred": {NUCLEI: [GREY, WHITE]},
@@ -52,9 +52,10 @@ def deform(values: Floats, where: Mask, warp: Warp, level: Level) -> Warp:
     shape = tuple(max(-(-n // size), 2) for n, size in zip(where.shape, blocks, strict=True))
     residual = Warp(np.zeros((4, 4)), warp.shifts, warp.to_shifts).after(from_blocks(blocks))
     shifts = residual.places(np.ones(shape, bool)).reshape(3, *shape)
-    slabs = _slabs(values, where, blocks, shape)
+    halves = _halves(values, where, blocks, shape)
     histograms, velocity = mixture.flat_histograms(), np.zeros_like(shifts)
-    damping = np.float32(_DAMPING * np.prod(blocks) * volume.step**2)
+    damping = np.float32(_DAMPING * np.prod(blocks) / 2 * volume.step**2)
+    spread = partial(blur, sigma=level.fluid, spacing=spacing, zero_border=True)
 
     def forces(slab: _Slab) -> Floats:
         places = warp.places(slab.where, volume, slab.first)
@@ -69,11 +70,12 @@ def deform(values: Floats, where: Mask, warp: Warp, level: Level) -> Warp:
 
     for step in range(-2, level.steps):
         sums = np.zeros((4, *shape), np.float32)
-        histograms = mixture.histograms_of(np.sum(map_threads(forces, slabs), axis=0))
+        counts = np.sum(map_threads(forces, halves[step % 2]), axis=0)
+        histograms = mixture.histograms_of(counts)
         for tied, like in _TIES[level.atlas].items():
             histograms[:, tied] = histograms[:, like].mean(axis=1)
         if step >= 0:
-            pulls = map_threads(partial(blur, sigma=level.fluid, spacing=spacing), sums)
+            pulls = map_threads(spread, sums)
             gain = np.float32(volume.step) / (pulls[3] + damping)
             map_threads(move, range(3))
             warp = Warp(warp.matrix, np.stack(list(shifts), axis=-1), to_cells)
@@ -90,7 +92,10 @@ class _Slab:
     cells: np.ndarray
 
 
-def _slabs(values: Floats, where: Mask, blocks: Sequence[int], shape: Sequence[int]) -> list[_Slab]:
+def _halves(
+    values: Floats, where: Mask, blocks: Sequence[int], shape: Sequence[int]
+) -> list[list[_Slab]]:
+    """The samples in two sets of alternate rows. Steps take them in turn, at half the cost."""
     z, y, x = (np.arange(n, dtype=np.int32) // b for n, b in zip(where.shape, blocks, strict=True))
     cells = (z[:, None, None] * shape[1] + y[:, None]) * shape[2] + x
     binning = mixture.Binning(values[::2, ::2, ::2][where[::2, ::2, ::2]])
@@ -99,8 +104,11 @@ def _slabs(values: Floats, where: Mask, blocks: Sequence[int], shape: Sequence[i
     cuts = np.searchsorted(passed, passed[-1] * np.arange(1, tasks) / tasks) + blocks[0] // 2
     edges = [0, *(cuts // blocks[0] * blocks[0]), len(where)]
 
-    def slab(planes: slice) -> _Slab:
-        kept = where[planes]
+    odd = (np.add.outer(range(len(z)), range(len(y))) % 2 == 1)[..., None]
+
+    def slab(rows: Mask, planes: slice) -> _Slab:
+        kept = where[planes] & rows[planes]
         return _Slab(planes.start, kept, binning(values[planes][kept]), cells[planes][kept])
 
-    return map_threads(slab, map(slice, edges, edges[1:]))
+    parts = [*map(slice, edges, edges[1:])]
+    return [map_threads(partial(slab, rows), parts) for rows in (odd, ~odd)]

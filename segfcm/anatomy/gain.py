@@ -14,6 +14,7 @@ from segfcm.ndimage.filters import blur
 from segfcm.ndimage.resampling import block_sizes, enlarge
 from segfcm.ndimage.types import Floats
 from segfcm.parallel import map_ranges
+from segfcm.preprocess.flatness import flatness
 
 _CELL = 6.1  # mm.
 _FIRST_WIDTHS, _WIDTHS = (30, 22), (22, 18, 15, 15)  # mm, of the blur in each round.
@@ -58,7 +59,7 @@ def fit_local_field(stack: Floats, grid: Grid, sample: AtlasSample) -> LocalFiel
     values = stack.reshape(len(stack), -1).take(sample.index, axis=1)
     if tissue_levels(values[:1, ::4], sample.chances[:, ::4]) is None:
         return None
-    blocks = block_sizes(grid.steps, _CELL)
+    flat, blocks = flatness(stack, grid, sample.index), block_sizes(grid.steps, _CELL)
     shape = tuple(-(-n // size) for n, size in zip(grid.mask.shape, blocks, strict=True))
     places = [place // size for place, size in zip(grid.places(sample.index), blocks, strict=True)]
     cell, spacing = np.ravel_multi_index(places, shape), np.multiply(grid.steps, blocks).tolist()
@@ -70,12 +71,14 @@ def fit_local_field(stack: Floats, grid: Grid, sample: AtlasSample) -> LocalFiel
 
     for turn, width in enumerate(_FIRST_WIDTHS + _WIDTHS):
         corrected = values / field.reshape(len(stack), -1).take(cell, axis=1)
-        levels = tissue_levels(corrected[:, ::4], sample.chances[:, ::4], sample.flat[::4])
+        levels = tissue_levels(corrected[:, ::4], sample.chances[:, ::4], flat[::4])
         assert levels is not None
         by_place = turn < len(_FIRST_WIDTHS)  # A strong field scrambles tissues told by intensity.
         tissue = _tissues(corrected[0], levels[:, 0], sample.chances, by_place)
         for gain, row, level in zip(field, corrected, levels.T.astype(np.float32), strict=True):
-            residual, weight = _evidence(row, level, tissue, sample, by_place)
+            residual, weight = _evidence(
+                row, level, tissue, sample.chances, flat if by_place else None
+            )
             total = smoothed(weight, width)
             change = smoothed(weight * residual, width) / (total + 0.02 * total.max() + 1e-30)
             gain *= np.exp(1.3 * change)  # A mean of residuals understates a peak.
@@ -92,16 +95,19 @@ def _tissues(values: Floats, levels: np.ndarray, chances: Floats, by_place: bool
 
 
 def _evidence(
-    values: Floats, levels: Floats, tissue: np.ndarray, sample: AtlasSample, by_place: bool
+    values: Floats, levels: Floats, tissue: np.ndarray, chances: Floats, flat: Floats | None
 ) -> tuple[Floats, Floats]:
-    """Each voxel's relative departure from its tissue's level, and its weight."""
+    """Each voxel's relative departure from its tissue's level, and its weight.
+
+    With `flat`, the tissues were told by place alone, so only sure and flat voxels count.
+    """
     levels = np.maximum(levels, 1e-3)
     level, gap = levels[tissue], max(abs(levels[1] - levels[2]), _LEAST_GAP * levels[1:].max())
     residual = (values / level - 1).clip(-0.5, 0.5)
-    chance = np.where(tissue == 2, sample.chances[2], sample.chances[1]) * (tissue > 0)
+    chance = np.where(tissue == 2, chances[2], chances[1]) * (tissue > 0)
     weight = np.square(chance * level)
-    if by_place:
-        weight *= np.square(chance) * sample.flat
+    if flat is not None:
+        weight *= np.square(chance) * flat
     else:
         weight *= np.exp(-0.5 * np.minimum(np.square((values - level) / (_TOLERANCE * gap)), 40))
     offsets = np.bincount(tissue, weight * residual, 3) / (np.bincount(tissue, weight, 3) + 1e-30)

@@ -73,10 +73,11 @@ def learn(priors: Floats, bins: Bytes) -> Floats:
     """The histograms, (bin, class), of samples whose `priors`, (n, class), stay as they are."""
     stride = len(bins) // 10_000 + 1
     priors, bins = priors[::stride] + np.float32(1e-6), bins[::stride]
-    members = (np.arange(BINS)[:, None] == bins).astype(np.float32)
+    slots = (bins[:, None].astype(np.intp) * CLASSES + np.arange(CLASSES)).ravel()
     histograms = flat_histograms()
     for _ in range(4):
-        histograms = histograms_of(members @ posteriors(priors, bins, histograms))
+        counts = np.bincount(slots, posteriors(priors, bins, histograms).ravel(), BINS * CLASSES)
+        histograms = histograms_of(counts.reshape(BINS, CLASSES).astype(np.float32))
     return histograms
 
 

@@ -226,7 +226,8 @@ def _gain(values: Floats, where: Mask, warp: Warp, steps: Spacing) -> Floats:
     bins = mixture.Binning(own)(own)
     shares = mixture.posteriors(priors, bins, mixture.learn(priors, bins))[:, GREY : NUCLEI + 1]
     brain = np.einsum("nk->n", shares)
-    expected = shares @ (own @ shares / (shares.sum(axis=0) + 1e-6))
+    levels = np.einsum("n,nk->k", own, shares) / (np.einsum("nk->k", shares) + 1e-6)
+    expected = np.einsum("nk,k->n", shares, levels)
     ratio, sure = np.ones_like(values), np.zeros_like(where)
     ratio[where], sure[where] = (own * brain / (expected + 1e-30)).clip(0.5, 2), brain > 0.8
     return wide_mean(ratio, sure, _GAIN_WIDTH, steps) if sure.any() else np.ones_like(values)

@@ -8,6 +8,7 @@ from segfcm.anatomy.atlas import INTRACRANIAL, atlas_volume
 from segfcm.anatomy.names import CSF, GREY, WHITE
 from segfcm.anatomy.placement import Placement
 from segfcm.anatomy.tissues import AtlasSample
+from segfcm.anatomy.warp import transformed
 from segfcm.ndimage.types import Floats
 
 _POSSIBLE_ML = 150, 2700  # From a preterm baby's cavity to past the largest adult's.
@@ -25,7 +26,7 @@ def coverage(placement: Placement) -> float:
     cavity = volume.layers[::2, ::2, ::2, INTRACRANIAL].sum(axis=-1) > 200
     points = np.argwhere(cavity) * 2 * volume.step + volume.origin
     back = np.linalg.inv(placement.pose.matrix @ placement.scan.to_world)
-    places = np.einsum("ij,nj->ni", back[:3, :3], points) + back[:3, 3] + 0.5
+    places = transformed(back, points.T).T + 0.5
     return float(((places >= 0) & (places <= placement.scan.values.shape)).all(axis=1).mean())
 
 

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from segfcm.anatomy import atlas
 from segfcm.anatomy.atlas import atlas_volume
 from segfcm.anatomy.names import CSF, GREY, WHITE
-from segfcm.anatomy.warp import Warp
+from segfcm.anatomy.warp import Warp, from_blocks, probabilities
 from segfcm.grid import Grid
+from segfcm.ndimage.resampling import block_sizes, enlarge
 from segfcm.ndimage.subsampling import subsample
-from segfcm.ndimage.types import Floats, Mask
-from segfcm.preprocess.flatness import flatness
+from segfcm.ndimage.types import Floats
 
 Doubles = NDArray[np.float64]
 
@@ -23,6 +23,7 @@ LEAN = 0.01
 """How much of a prior follows the atlas's probability. Folds never register, so more does harm."""
 
 _RARE_GREY, _RARE_WHITE = 0.03, 0.015  # Probabilities below which a tissue is ruled out.
+_FINEST = 1.55  # mm. The atlas holds no finer detail.
 _SAMPLES, _LEAST_SURE = 45_000, 30
 _CONTRASTS = {
     (CSF, GREY, WHITE): "T1",
@@ -41,17 +42,16 @@ class AtlasSample:
     """Flat indices of the grid."""
     chances: Floats
     """Shape (3, n): the atlas's probability of CSF, of cortex and of white matter."""
-    flat: Floats
-    """Near 1 within a tissue, and near 0 on a border."""
 
 
-def atlas_sample(stack: Any, grid: Grid, warp: Warp) -> AtlasSample:
-    """Sample a (channel, z, y, x) image, whose indices `warp` starts from."""
+def atlas_sample(grid: Grid, warp: Warp) -> AtlasSample:
+    """Sample a grid, whose indices `warp` starts from."""
     index = subsample(grid.sample, _SAMPLES)
     where = np.zeros(grid.mask.shape, bool)
     where.reshape(-1)[index] = True
-    chances = warp.priors(atlas_volume("head"), where)[:, : atlas.WHITE + 1].T
-    return AtlasSample(index, np.ascontiguousarray(chances), flatness(stack, grid, index))
+    volume = atlas_volume("head")
+    chances = probabilities(volume, warp.places(where, volume))[:, : atlas.WHITE + 1].T
+    return AtlasSample(index, np.ascontiguousarray(chances))
 
 
 def tissue_levels(values: NDArray[Any], chances: Floats, weights: Any = 1) -> Doubles | None:
@@ -70,15 +70,17 @@ def tissue_levels(values: NDArray[Any], chances: Floats, weights: Any = 1) -> Do
     return levels
 
 
-def membership_priors(warp: Warp, mask: Mask, order: Sequence[int], *, trust_mask: bool) -> Floats:
+def membership_priors(warp: Warp, grid: Grid, order: Sequence[int], *, trust_mask: bool) -> Floats:
     """The factor on each tissue's membership, (3, z, y, x), with row k for the tissue `order[k]`.
 
     It leaves the choice to intensity wherever a tissue is possible. It rules out grey matter deep
     in the white, white matter at the surface, and both outside the brain. CSF is possible
     everywhere, as an old infarct can be anywhere. With `trust_mask`, so is every tissue in any
-    part of `mask` that the atlas takes for no brain.
+    part of the mask that the atlas takes for no brain.
     """
-    found = np.ones((3, *mask.shape), np.float32)
+    blocks = block_sizes(grid.steps, _FINEST)
+    shape = [-(-length // size) for length, size in zip(grid.mask.shape, blocks, strict=True)]
+    coarse = np.empty((3, *shape), np.float32)
 
     def fill(planes: slice, priors: Floats) -> None:
         fluid, cortex, white, nuclei = np.ascontiguousarray(priors[:, atlas.INTRACRANIAL].T)
@@ -88,10 +90,13 @@ def membership_priors(warp: Warp, mask: Mask, order: Sequence[int], *, trust_mas
             cortex, white = cortex + outside, white + outside
         rows[1] *= np.square(((cortex + nuclei) / _RARE_GREY).clip(0.02, 1))
         rows[2] *= np.square((white / _RARE_WHITE).clip(0.02, 1))
-        for layer, tissue in zip(found, order, strict=True):
-            layer[planes][mask[planes]] = rows[tissue]
+        for layer, tissue in zip(coarse, order, strict=True):
+            layer[planes] = rows[tissue].reshape(-1, *shape[1:])
 
-    warp.map_priors(atlas_volume("head"), mask, fill)
+    warp.after(from_blocks(blocks)).map_priors(atlas_volume("head"), np.ones(shape, bool), fill)
+    found = np.empty((3, *grid.mask.shape), np.float32)
+    for layer, out in zip(coarse, found, strict=True):
+        enlarge(layer, blocks, out.shape, out)
     return found
 
 

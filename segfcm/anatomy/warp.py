@@ -17,7 +17,7 @@ from segfcm.parallel import map_ranges
 Matrix = NDArray[np.floating]
 """4 x 4, acting on (z, y, x, 1)."""
 
-_VOXELS_A_TASK = 1 << 16
+_VOXELS_A_TASK = 1 << 17
 
 
 def index_map(scale: Any = 1, offset: Any = 0) -> Matrix:
@@ -37,6 +37,11 @@ def from_box(box: Box) -> Matrix:
     return index_map(1, [part.start for part in box])
 
 
+def transformed(matrix: Matrix, points: NDArray[Any]) -> NDArray[np.float64]:
+    """(3, n) `points` under `matrix`."""
+    return np.einsum("ij,jn->in", matrix[:3, :3], points) + matrix[:3, 3:]
+
+
 def repeated(mask: Mask, blocks: Sequence[int], shape: Sequence[int]) -> Mask:
     """A mask of blocks on the voxels that they hold, which have `shape`."""
     for axis, size in reversed(list(enumerate(blocks))):
@@ -53,7 +58,7 @@ def thinned(mask: Mask, stride: int = 2) -> Mask:
 
 def slab_depth(shape: Sequence[int]) -> int:
     """The planes of a volume that make one task for a thread."""
-    return max(_VOXELS_A_TASK // (shape[1] * shape[2]), 1)
+    return max(min(_VOXELS_A_TASK // (shape[1] * shape[2]), -(-shape[0] // 4)), 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +80,8 @@ class Warp:
 
         `mask` may be a slab that begins at the plane `first`.
         """
-        start = index_map(1, (first, 0, 0))
+        start = np.eye(4)
+        start[0, 3] = first
         matrix = (self.matrix @ start)[:3]
         places = np.empty((3, np.count_nonzero(mask)), np.float32)
         kernels.locate(

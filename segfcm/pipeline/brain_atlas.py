@@ -68,7 +68,7 @@ def sample_of(image: PreprocessedImage) -> "AtlasSample":
     """What the atlas expects at some voxels of an image that has a placement."""
     from segfcm.anatomy.tissues import atlas_sample
 
-    return atlas_sample(image.values, image.grid, warp_of(image))
+    return atlas_sample(image.grid, warp_of(image))
 
 
 def local_field(image: PreprocessedImage, stack: NDArray[np.float32]) -> "LocalField | None":
@@ -93,7 +93,7 @@ def priors(image: PreprocessedImage, settings: Settings) -> NDArray[np.float32] 
     from segfcm.anatomy.tissues import tissue_levels
 
     sample = sample_of(image)
-    levels = tissue_levels(image.at(sample.index)[:1], sample.chances, sample.flat)
+    levels = tissue_levels(image.at(sample.index[::4])[:1], sample.chances[:, ::4])
     if levels is None:
         return None
     return priors_in_order(image, settings, levels[:, 0].argsort().tolist())
@@ -106,7 +106,7 @@ def priors_in_order(
     from segfcm.anatomy.tissues import membership_priors
 
     given = settings.mask not in MASK_WORDS
-    return membership_priors(warp_of(image), image.grid.mask, order, trust_mask=given)
+    return membership_priors(warp_of(image), image.grid, order, trust_mask=given)
 
 
 def expected_centers(sample: Sample, settings: Settings) -> Centers | None:
