@@ -6,7 +6,7 @@ from concurrent.futures import Executor
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from segfcm.batch.bids.description import describe
 from segfcm.batch.case import Case
@@ -26,6 +26,7 @@ from segfcm.batch.workers import (
     completed,
 )
 from segfcm.config import Request, request
+from segfcm.config.keywords import Keywords
 from segfcm.errors import InputError, SettingsError
 from segfcm.io.folder import explaining, recover
 from segfcm.parallel import available_cores
@@ -48,19 +49,45 @@ def run(
     cohort: bool = False,
     fit_on: PathLike | None = None,
     dry_run: bool = False,
-    **settings: Any,
+    **settings: Unpack[Keywords],
 ) -> list[Row]:
-    """Segment every image and DICOM series under `inputs` into `output`, and return the rows.
+    """Segment every image and DICOM series under `inputs`, or each session of a BIDS study.
 
-    A row is a dict with the columns of summary.csv. A case that fails has the status "failed" and
-    raises nothing; one whose input, settings and version are unchanged is not done again.
+    A case whose input, settings and version are unchanged is not done again. One that fails has
+    the status "failed", and raises nothing. A script needs no `__main__` guard.
 
-    `workers` processes share the cores, or `scheduler` names a Dask scheduler's address, client or
-    cluster. `include` and `exclude` are patterns such as "*_T1w.nii.gz". `truth`, `mask`,
-    `channel`, `priors` and `seeds` take patterns such as "{stem}_mask.png". With `cohort`, one
-    model is fitted on all cases, and with `fit_on` on that case; it is saved and applied to all.
-    `dry_run` writes nothing, and gives the status "planned" to each case that would be looked at.
-    The other keywords are those of `segfcm.segment`. No `__main__` guard is needed.
+    Parameters
+    ----------
+    inputs : path or iterable of paths
+        Folders or files.
+    output : path
+        The folder for summary.csv and each case's result.
+    workers : int, optional
+        How many processes share the cores. By default, one a core.
+    scheduler : str, Client or cluster, optional
+        A Dask scheduler to run on instead.
+    include, exclude : str or sequence of str
+        Patterns of the files or folders to take or leave out, such as "*_T1w.nii.gz".
+    truth : path, optional
+        The label map to score each case against, as a pattern such as "{stem}_truth.png".
+    cohort : bool
+        Fit one model on all cases, save it, and apply it to each.
+    fit_on : path, optional
+        Do the same with a model that is fitted on this case.
+    dry_run : bool
+        Write nothing, and give the status "planned" to each case that would be looked at.
+    **settings
+        Those of `segfcm.segment`. `mask`, `channel`, `priors`, `seeds` and `corrections` take
+        patterns. `format="bids"` writes a BIDS derivative data set.
+
+    Returns
+    -------
+    list of dict
+        One row a case, with the columns of summary.csv.
+
+    Examples
+    --------
+    >>> rows = run("study", "results", format="bids", lesions=True)  # doctest: +SKIP
     """
     batch = Batch.of(inputs, output, request(settings), include, exclude, truth, cohort, fit_on)
     return batch.plan() if dry_run else batch.run(workers, scheduler)
