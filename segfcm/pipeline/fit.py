@@ -1,6 +1,5 @@
 """From a source of samples to a model. Every road to a result fits here."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -34,23 +33,17 @@ def fit(source: Source) -> tuple[Model, Record]:
     clusters, counted = _count(source)
     sample = source.sample(clusters)
 
-    def start_with(anchors: Mapping[int, float]) -> Start:
-        return constraints.first_centers(source, sample, clusters, anchors)
-
-    start = asked = start_with(settings.anchors)
-    if not asked.given.any() and counted.centers.size:
-        start = start._replace(centers=counted.centers)
-    if (expected := TISSUES[settings.tissues].expected(sample, settings)) is not None:
-        start = start._replace(centers=np.where(start.fixed[:, None], start.centers, expected))
-    plain = _solve(source, sample, clusters, start)
-    guided = asked.fixed.any() or settings.centers or settings.priors or settings.ranges
-    if expected is not None:
-        if (strayed := _strayed(plain.centers, start.centers)).any():
-            start = start._replace(fixed=start.fixed | strayed)
-            plain = _solve(source, sample, clusters, start)
-    elif not guided and (anchors := _missing_tissues(source, sample, plain)):
-        start = start_with(anchors)
+    asked = constraints.first_centers(source, sample, clusters, settings.anchors)
+    if _input_leads(source, clusters):
+        alone = replace(sample, features=sample.features[:1])
+        plain, _ = _plain_fit(source, alone, asked._replace(centers=asked.centers[:, :1]))
+        anchors = dict(enumerate(_in_input_units(source, plain.centers[:, 0]).tolist(), 1))
+        start = constraints.first_centers(source, sample, clusters, anchors)
         plain = _solve(source, sample, clusters, start)
+    elif not asked.given.any() and counted.centers.size:
+        plain, start = _plain_fit(source, sample, asked._replace(centers=counted.centers))
+    else:
+        plain, start = _plain_fit(source, sample, asked)
     fitted = _with_neighbours(source, sample, Start(plain.centers, start.fixed)) or plain
 
     model = Model(
@@ -72,6 +65,38 @@ def fit(source: Source) -> tuple[Model, Record]:
         fitted.objectives, fitted.stop, counted.count_scores, fitted.shift, tuple(warnings)
     )
     return with_own_gain(model, source), record
+
+
+def _input_leads(source: Source, clusters: int) -> bool:
+    """Whether the centres are those of the input alone, and further channels only label voxels.
+
+    In a joint fit, a scarce tissue can lose its cluster to one half of a common tissue.
+    """
+    settings = source.settings
+    known = TISSUES[settings.tissues].always_present == clusters and settings.intensity_centers
+    return bool(settings.channel and known and not (settings.centers or settings.seeds))
+
+
+def _plain_fit(source: Source, sample: Sample, start: Start) -> tuple[Fit, Start]:
+    """The fit without neighbours, and its start, in which any tissue that got lost is held."""
+    settings, clusters = source.settings, len(start.centers)
+    guided = start.fixed.any() or settings.centers or settings.priors or settings.ranges
+    if (expected := TISSUES[settings.tissues].expected(sample, settings)) is not None:
+        start = start._replace(centers=np.where(start.fixed[:, None], start.centers, expected))
+    plain = _solve(source, sample, clusters, start)
+    if expected is not None:
+        if (strayed := _strayed(plain.centers, start.centers)).any():
+            start = start._replace(fixed=start.fixed | strayed)
+            plain = _solve(source, sample, clusters, start)
+    elif not guided and (anchors := _missing_tissues(source, sample, plain)):
+        start = constraints.first_centers(source, sample, clusters, anchors)
+        plain = _solve(source, sample, clusters, start)
+    return plain, start
+
+
+def _in_input_units(source: Source, feature: NDArray[np.floating]) -> NDArray[np.float64]:
+    """Values of the first feature as intensities of the first channel."""
+    return source.normalisation.to_input(feature[:, None] / source.projection.matrix[0, 0])[:, 0]
 
 
 def _count(source: Source) -> tuple[int, Fit]:
@@ -123,9 +148,9 @@ def _strayed(centers: NDArray[np.float64], start: NDArray[np.float64]) -> NDArra
 def _missing_tissues(source: Source, sample: Sample, fitted: Fit) -> dict[int, float]:
     if not source.settings.plain_intensity or fitted.centers.shape[1] > 1:
         return {}
-    to_input = source.normalisation.to_input
-    values = to_input(subsample(sample.values[0], 30_000))
-    return TISSUES[source.settings.tissues].missing(to_input(fitted.centers[:, 0]), values)
+    levels = _in_input_units(source, fitted.centers[:, 0])
+    values = _in_input_units(source, subsample(sample.features[0], 30_000))
+    return TISSUES[source.settings.tissues].missing(levels, values)
 
 
 def _with_neighbours(source: Source, sample: Sample, start: Start) -> Fit | None:

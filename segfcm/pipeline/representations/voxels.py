@@ -145,7 +145,10 @@ class VoxelRepresentation(Representation):
             weights[clipped] = NEGLIGIBLE
         if flat_width is not None:
             index, weights = subsample(index, _FLAT_SAMPLES), subsample(weights, _FLAT_SAMPLES)
-            weights = weights * flatness(self._stack(units), self.grid, index, flat_width)
+            stack = self._stack(units)
+            if self.image.further and self.settings.tissues == "brain":  # The input sets centres.
+                stack = stack[:1]
+            weights = weights * flatness(stack, self.grid, index, flat_width)
         return units.subset(index, weights)
 
 
