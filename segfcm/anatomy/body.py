@@ -114,7 +114,9 @@ def body_mask(
     require_hounsfield(array)
     ct = CoarseCT.of(volume, known, steps)
     if not (body := _outline(ct)).any():
-        raise InputError("no body was found in this CT; give one with --mask, or use --preset scan")
+        raise InputError(
+            "no body was found in this CT; check that its spacing is in mm, or give a --mask"
+        )
     # The skin is redrawn on the scan's own voxels.
     share = enlarge(body, ct.blocks, volume.shape)
     mask = ((share > 0.99) | ((share > 0.1) & (volume > SKIN))) & known & (volume > _PADDING)

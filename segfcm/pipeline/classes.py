@@ -56,6 +56,11 @@ def _trunk(image: Image, prepared: PreprocessedImage, settings: Settings) -> Cla
     from segfcm.anatomy.body_tissues import body_priors
 
     require_hounsfield(image.array, image.channels)
+    low, high = settings.window or (-np.inf, np.inf)
+    if low > _TRUNK["gas"] or high < _TRUNK["bone"]:
+        raise SettingsError(
+            "this --window would hide gas or bone; leave it out, or use --preset scan"
+        )
     grid, normalisation = prepared.grid, prepared.normalisation
     priors = body_priors(
         prepared.crop(image.array),

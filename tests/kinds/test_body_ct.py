@@ -6,7 +6,7 @@ from phantoms import dice
 from scipy import ndimage
 
 import segfcm
-from segfcm.errors import InputError
+from segfcm.errors import InputError, SettingsError
 
 HU, TRUTH = trunk()
 
@@ -70,3 +70,8 @@ def test_each_lung_is_one_object():
 def test_other_units_are_refused(mask):
     with pytest.raises(InputError, match="Hounsfield"):
         segfcm.segment(HU.clip(-1024) + 1024, preset="body-ct", mask=mask)
+
+
+def test_a_window_that_hides_a_tissue_is_refused():
+    with pytest.raises(SettingsError, match="would hide gas or bone"):
+        segfcm.segment(HU, spacing=TRUNK_SPACING, preset="body-ct", window=(-200, 200))

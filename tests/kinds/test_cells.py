@@ -73,6 +73,12 @@ def test_missing_pixels_stay_out_of_objects():
     assert np.isfinite(result.tables["objects"]["mean_intensity"]).all()
 
 
+def test_a_hot_pixel_hides_nothing():
+    image = IMAGE.copy()
+    image[0, 7] = 1e9
+    assert_found(cells(image), TRUTH)
+
+
 def test_polarity_can_be_given():
     y, x = np.indices(SHAPE)
     squares = (y // 20 + x // 20) % 2
