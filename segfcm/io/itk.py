@@ -1,5 +1,6 @@
 """SimpleITK's images in memory, to and from."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from segfcm.io.selection import Choice, pick_volume
 
 _MODALITY = "0008|0060"
 _MEDICAL_KEYS = {_MODALITY, "nifti_type", "Modality", "NRRD_kinds[0]"}
+_DOTS_PER_INCH = (72, 96, 120, 144, 150, 180, 240, 300, 350, 600)  # ITK makes a spacing of these.
 
 
 def affine_of(grid: Any) -> NDArray[np.float64]:
@@ -47,6 +49,8 @@ def from_simpleitk(given: Any, choice: Choice, name: Path) -> Image:
     geometry = Geometry(affine_of(given), calibrated=True, oriented=len(size) > 2)
     if not medical and given.GetSpacing() == (1, 1):
         geometry = Geometry()
+    elif not medical and round(25.4 / given.GetSpacing()[0], 1) in _DOTS_PER_INCH:
+        geometry = replace(geometry, calibrated=False)
     acquisition = Acquisition()
     if given.HasMetaDataKey(_MODALITY):
         acquisition = describe(_dicom_fields(given), len(stored), colour)

@@ -1,6 +1,8 @@
 """PNG, JPEG, BMP and every other picture format that Pillow reads, and its images in memory."""
 
 import io
+import math
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +31,14 @@ def _decode(picture: Any, data: bytes) -> NDArray[Any]:
 
     if picture.format == "PNG":
         return imagecodecs.png_decode(data)
-    if picture.format == "JPEG2000" and picture.mode == "RGB":
-        return imagecodecs.jpeg2k_decode(data)
+    # Pillow would stretch 12 bits to 16, and cut deep colour to 8.
+    if picture.format == "JPEG2000" and picture.mode in ("I;16", "RGB"):
+        with suppress(NotImplementedError):  # Only Pillow takes subsampled colour.
+            return imagecodecs.jpeg2k_decode(data)
+    if picture.format == "PPM" and picture.tile[0].codec_name == "ppm":
+        tile, shape = picture.tile[0], (picture.height, picture.width, len(picture.getbands()))
+        dtype = ">u2" if tile.args[-1] > 255 else "u1"
+        return np.frombuffer(data, dtype, math.prod(shape), tile.offset).reshape(shape).copy()
     # Only Pillow notices that a JPEG stops before its end marker.
     whole_jpeg = picture.format == "JPEG" and data.find(b"\xff\xd9", picture.fp.tell()) > 0
     if whole_jpeg and picture.mode != "CMYK":
@@ -48,6 +56,7 @@ def _decode(picture: Any, data: bytes) -> NDArray[Any]:
 
 def _samples(picture: Any) -> NDArray[Any]:
     """Pillow's grey or RGB samples, with any alpha."""
+    picture.load()  # An icon settles its mode only now.
     if picture.mode == "RGBA" and picture.format == "BMP" and not picture.getextrema()[3][1]:
         return np.array(picture.convert("RGB"))  # The fourth byte is unused.
     if picture.mode in ("I", "F") or picture.mode.startswith("I;"):

@@ -53,6 +53,11 @@ def test_a_ct_keeps_its_units_and_padding(library, samples):
     assert image.acquisition == expected.acquisition
 
 
+def test_the_print_resolution_of_a_simpleitk_picture_is_no_spacing(tmp_path):
+    PIL.Image.new("L", (8, 8)).save(tmp_path / "a.jpg", dpi=(300, 300))
+    assert io.from_object(sitk.ReadImage(tmp_path / "a.jpg")).spacing is None
+
+
 def test_a_data_set_without_its_pixels_is_refused(samples):
     with pytest.raises(InputError, match="stop_before_pixels"):
         io.from_object(pydicom.dcmread(samples / "brain.dcm", stop_before_pixels=True))

@@ -108,3 +108,14 @@ def test_a_cutout_keeps_no_hidden_ground(tmp_path):
         saved = np.asarray(picture)
     assert saved[0, :3, 3].tolist() == [0, 128, 255]
     np.testing.assert_array_equal(saved[..., :3], RGB * (opacity > 0)[..., None])
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_twelve_bits_keep_their_values(channels, tmp_path):
+    values = RGB[..., :channels].astype("u2") * 16
+    magic = b"P5" if channels == 1 else b"P6"
+    (tmp_path / "a.pnm").write_bytes(magic + b" 9 6 4095\n" + values.astype(">u2").tobytes())
+    packed = imagecodecs.jpeg2k_encode(values.squeeze(), bitspersample=12, reversible=True)
+    (tmp_path / "a.jp2").write_bytes(packed)
+    for name in ("a.pnm", "a.jp2"):
+        np.testing.assert_array_equal(io.read(tmp_path / name).array, values.squeeze())
