@@ -11,7 +11,7 @@ from segfcm.cli.console import printable
 from segfcm.cli.process import Stopping, outlast_closed_streams, output_error
 from segfcm.errors import InputError, SettingsError
 
-_COMMANDS = ("batch", "score", "info")
+_COMMANDS = ("batch", "score", "info", "compile")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
