@@ -64,6 +64,7 @@ def throughput(scratch, count):
             f"| {memory[len(memory) // 4] / 1e6:.0f} MB | {max(memory) / 1e6:.0f} MB |"
         )
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
     with LocalCluster(n_workers=2, **options) as cluster:
         seconds, _ = timed(inputs, scratch / "dask", "--scheduler", cluster.scheduler_address)
     print(f"| 2 Dask workers | {count / seconds:.1f} | {alone / seconds:.2f} | | |")

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import nibabel as nib
+import nrrd
 import numpy as np
 import PIL.Image
 import pydicom
@@ -54,9 +55,11 @@ def by_pydicom(folder: Path) -> np.ndarray:
     return np.stack([pydicom.pixels.apply_modality_lut(s.pixel_array, s) for s in slices])
 
 
-def make_series(folder: Path, syntax: pydicom.uid.UID | None = None) -> Path:
+def make_series(
+    folder: Path, syntax: pydicom.uid.UID | None = None, sample: str = "head_ct.dcm"
+) -> Path:
     folder.mkdir()
-    dataset = pydicom.dcmread(SAMPLES / "head_ct.dcm")
+    dataset = pydicom.dcmread(SAMPLES / sample)
     if syntax:
         dataset.compress(syntax)
     for at in range(200):
@@ -96,6 +99,8 @@ def volumes(path: Path, work: Path, clock: Callable[[], float]) -> None:
             writers = {"tifffile": lambda out=out: tifffile.imwrite(out, maps, photometric=1)}
         else:
             sitk.WriteImage(sitk.GetImageFromArray(values), file, True)
+        if extension == "nrrd":
+            readers["pynrrd"] = lambda file=file: nrrd.read(str(file))
         if extension.startswith("nii"):
             readers["nibabel"] = lambda file=file: np.asarray(nib.load(file, mmap=False).dataobj)
             writers["nibabel"] = lambda out=out: nib.save(nib.Nifti1Image(maps.T, np.eye(4)), out)
@@ -113,6 +118,14 @@ def volumes(path: Path, work: Path, clock: Callable[[], float]) -> None:
                 ),
                 **writers,
             )
+    nib.save(nib.MGHImage(values.T, np.eye(4)), file := work / "volume.mgz")
+    compare(
+        "Read .mgz",
+        work,
+        clock,
+        segfcm=lambda: io.read(file),
+        nibabel=lambda: np.asarray(nib.load(file).dataobj),
+    )
 
 
 def pictures(path: Path | None, work: Path, clock: Callable[[], float]) -> None:
@@ -142,6 +155,7 @@ def series(folder: Path | None, work: Path, clock: Callable[[], float]) -> None:
     folders = {"": folder or make_series(work / "plain")}
     if not folder:
         folders[", JPEG-LS"] = make_series(work / "packed", pydicom.uid.JPEGLSLossless)
+        folders[", small slices"] = make_series(work / "small", sample="brain.dcm")
     for name, path in folders.items():
         compare(
             f"Read a DICOM series{name}",

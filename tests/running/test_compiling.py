@@ -8,8 +8,8 @@ assert cli.main(["compile"]) == 0
 for found in pkgutil.walk_packages(segfcm.__path__, "segfcm."):
     if not found.name.startswith(("segfcm.plugin", "segfcm.kernels.cuda")):
         for name, value in vars(importlib.import_module(found.name)).items():
-            is_kernel = isinstance(value, numba.core.dispatcher.Dispatcher) and value.targetoptions.get("nogil")
-            if is_kernel and not value.signatures:
+            jitted = isinstance(value, numba.core.dispatcher.Dispatcher)
+            if jitted and value.targetoptions.get("nogil") and not value.signatures:
                 print(found.name, name)
 """
 
