@@ -14,11 +14,13 @@ __all__ = [
     "Settings",
     "SettingsError",
     "__version__",
+    "compile_kernels",
     "read",
     "segment",
 ]
 
 if TYPE_CHECKING:
+    from segfcm.api.compiling import compile_kernels
     from segfcm.api.result import Result
     from segfcm.api.segment import segment
     from segfcm.config import Settings
@@ -33,6 +35,7 @@ else:
         image="Image",
         io="read",
         **{"segfcm.api.result": "Result", "segfcm.api.segment": "segment"},
+        **{"segfcm.api.compiling": "compile_kernels"},
     )
 
 

@@ -17,7 +17,8 @@ _DESCRIPTION = """Segment an image by fuzzy c-means into labels and soft members
   segfcm brain.dcm --clusters 3
   segfcm batch DIR -o OUT         segment every image under a folder
   segfcm score LABELS TRUTH       compare two label maps
-  segfcm info INPUT               show what a file or folder holds"""
+  segfcm info INPUT               show what a file or folder holds
+  segfcm compile                  compile every kernel now, as for a container image"""
 
 
 def run(words: list[str]) -> int:
