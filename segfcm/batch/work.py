@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from segfcm.batch.summary import Row, row_of, score_cells
 from segfcm.config import Request
 from segfcm.config.resolve import with_paths
 from segfcm.errors import InputError
+from segfcm.image import Image
 from segfcm.io.folder import RECORD, check_replaceable, load_record, recover
 from segfcm.parallel import limit_threads
 from segfcm.version import __version__
@@ -32,15 +34,17 @@ def job_for(case: Case, asked: Request) -> Job:
     reading = {name: value for name, value in early.reading.items() if name != "series"}
     with limit_threads(early.threads):
         if case.sidecars is not None:
-            fields = {
-                key: value for file in case.sidecars for key, value in read_json(file).items()
-            }
-            image = io.read(case.path, **reading)
-            image = io.with_sidecar(image, fields, suffix=Name.of(case.path).suffix)
-        else:
-            stacks = [each for each in io.list_series(case.slices) if case.slices[0] in each.files]
-            image = io.read_series(stacks[case.stack], **reading)
-    return plan(image, asked)
+            scan = _described(io.read(case.path, **reading), case.path, case.sidecars)
+            channels = {name: _described(io.read(name), Path(name)) for name in early.channel}
+            return plan(scan, asked, channels)
+        stacks = [each for each in io.list_series(case.slices) if case.slices[0] in each.files]
+        return plan(io.read_series(stacks[case.stack], **reading), asked)
+
+
+def _described(image: Image, path: Path, sidecars: Sequence[Path] = ()) -> Image:
+    """A BIDS scan with what its suffix and its sidecars say of it."""
+    fields = {key: value for file in sidecars for key, value in read_json(file).items()}
+    return io.with_sidecar(image, fields, suffix=Name.of(path).suffix)
 
 
 def files_of(job: Job) -> list[Path]:

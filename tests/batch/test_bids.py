@@ -16,6 +16,7 @@ import pytest
 import segfcm
 from segfcm import InputError, batch
 from segfcm.batch.runner import Batch
+from segfcm.batch.work import job_for
 from segfcm.cli import main
 from segfcm.config import request
 
@@ -154,6 +155,9 @@ def test_lesions_pair_each_scan_with_its_flair(study, out):
         "03_T2w": [],
     }
     assert ["no FLAIR" in str(case.refusal) for case in cases] == [False, False, False, True]
+    job = job_for(cases[0], request({"preset": "scan"}))
+    assert (job.image.acquisition.contrast, job.auxiliary.channels[0].contrast) == ("T1", "FLAIR")
+    assert job.auxiliary_files == (study / "sub-01/ses-a/anat/sub-01_ses-a_FLAIR.nii.gz",)
 
 
 def test_what_bids_cannot_hold_is_refused_before_any_work(study, out, folder):
