@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from segfcm.anatomy.lesions import lesion_membership
 from segfcm.errors import InputError
 from segfcm.ndimage.components import Components, fill_holes
+from segfcm.ndimage.distance import distance_inside
 from segfcm.ndimage.filters import blur, wide_mean
 from segfcm.ndimage.morphology import dilate
 from segfcm.ndimage.resampling import block_sizes, enlarge, shrink
@@ -17,16 +17,16 @@ from segfcm.ndimage.types import Floats, Mask, Spacing
 
 # Scores count from the median of grey matter, in units of its spread. Normal cortex reaches 2.5.
 # A voxel's score must exceed these by minus the logarithm of its prior of white matter.
-_CORE, _MARGIN = 3.0, 0.6
+_CORE, _MARGIN = 3.1, 0.6
 _ISLAND_CORE = 1.8
 _SMALLEST, _LARGE = 8, 1000  # mm³
 _FLUID = 0.7  # Of grey matter's intensity. What is darker holds fluid.
 
 
 class Priors(NamedTuple):
-    """How likely each voxel is to be grey and white matter, from its place alone."""
+    """How likely each voxel is to be cortex and white matter, from its place alone."""
 
-    grey: Floats
+    cortex: Floats
     white: Floats
 
     @classmethod
@@ -34,15 +34,17 @@ class Priors(NamedTuple):
         """For want of an atlas, as in one slice: white matter lies deep and far from dark fluid."""
         values = _from_zero(scan, mask)
         tissue = mask & (values > _FLUID * np.median(values[mask]))
-        deep, dry = (ndimage.distance_transform_edt(m, spacing) for m in (fill_holes(mask), tissue))
-        white = np.minimum((deep - 4) / 20, dry / 8).clip(0, 1).astype(np.float32)
+        deep, dry = (distance_inside(each, spacing) for each in (fill_holes(mask), tissue))
+        white = np.minimum((deep - 4) / 20, dry / 8).clip(0, 1)
         return cls(1 - white, white)
 
 
-def is_flair(scan: NDArray[Any], mask: Mask, priors: Priors) -> bool:
-    """Whether a brain scan has dark fluid, unlike a T2, and bright cortex, unlike a T1."""
-    inside = mask & np.isfinite(scan)
-    values, white = (subsample(part[inside], 50_000) for part in (scan, priors.white))
+def is_flair(scan: Floats, mask: Mask, white: NDArray[Any]) -> bool:
+    """Whether a brain scan has dark fluid, unlike a T2, and bright cortex, unlike a T1.
+
+    `scan` is free of bias, and `white` is high where white matter is or should be.
+    """
+    values, white = (subsample(part[mask], 50_000) for part in (scan, white))
     # Fluid is in the darkest quarter, and lesions are in the brightest tenth.
     least, low, middle, high, most = np.quantile(values, [0.01, 0.25, 0.58, 0.9, 0.99])
     darker, brighter = (values >= low) & (values <= middle), (values >= middle) & (values <= high)
@@ -110,7 +112,7 @@ def find_hyperintensities(
         return np.zeros_like(score)
     possible = score > _MARGIN + surprise
     membership = lesion_membership(
-        score, cores, normal.white_score, possible, spacing, reach=5, odds=2.3
+        score, cores, normal.white_score, possible, spacing, reach=4, odds=2.3
     )
     likely = _in_white_matter(membership > 0.5, prior, wet, white_matter, spacing)
     return membership * (mask & likely)
@@ -134,7 +136,7 @@ class _NormalBrain:
         values, inside = values[every], mask[every] & (shrink(mask, self._blocks) > 0.9)
         self._white_prior = shrink(priors.white, self._blocks)
         tissue = inside & (values > _FLUID * _median(values, inside))
-        grey = all_grey = tissue & (priors.grey[every] > 0.6)
+        grey = all_grey = tissue & (priors.cortex[every] > 0.6)
         white = all_white = tissue & (self._white_prior >= 0.9 * self._white_prior.max())
 
         self._field, even = np.ones_like(values), values

@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from segfcm.anatomy import atlas
 from segfcm.anatomy.hyperintensities import Priors, find_hyperintensities, is_flair
 from segfcm.anatomy.lesions import number_lesions
+from segfcm.anatomy.names import WHITE
 from segfcm.errors import InputError
 from segfcm.image import Image
-from segfcm.ndimage.boxes import bounding_box
-from segfcm.ndimage.types import Floats, Spacing
+from segfcm.kernels import to_host
+from segfcm.ndimage.types import Floats, Mask, Spacing
 from segfcm.objects import measure_objects
 from segfcm.partition import Partition, Table
 from segfcm.pipeline.auxiliary import Channel, all_channels
+from segfcm.pipeline.brain_atlas import warp_of
 from segfcm.pipeline.preprocessed import PreprocessedImage
-
-_WHITE = "white matter"
 
 
 def find_lesions(
@@ -32,8 +33,11 @@ def find_lesions(
         scan = all_channels(image)[0]
         membership = find_blood(scan, partition.labels > 0, image.spacing)
     else:
-        scan, membership = _in_flair(image, prepared, partition, image.spacing)
+        scan, membership = _in_flair(image, prepared, partition)
         partition = _as_white_matter(partition, membership)
+        if prepared.placement is None:
+            note = "with no atlas, faint lesions are missed and bright cortex can pass for one"
+            partition = replace(partition, warnings=(*partition.warnings, note))
     table = measure_objects(number_lesions(membership), scan, membership, geometry=image.geometry)
     return membership, table, partition
 
@@ -45,39 +49,65 @@ def lesion_measures(table: Table) -> dict[str, float]:
 
 
 def _in_flair(
-    image: Image, prepared: PreprocessedImage, partition: Partition, spacing: Spacing
+    image: Image, prepared: PreprocessedImage, partition: Partition
 ) -> tuple[NDArray[Any], Floats]:
     """The first scan that is a FLAIR, and the lesions in it."""
-    brain = partition.labels > 0
-    box = bounding_box(brain)
-    atlas = None
-    if prepared.placement:
-        atlas = Priors(*prepared.placement.tissue_priors(brain)[1:, *box])
-    own = [Channel(plane, image.acquisition.contrast) for plane in all_channels(image)]
-    for channel in (*prepared.further, *own):
-        values = channel.values[box]
-        mask = brain[box] if channel.unseen is None else brain[box] & ~channel.unseen[box]
-        priors = atlas or Priors.from_depth(values, mask, spacing)
-        if channel.contrast == "FLAIR" or is_flair(values, mask, priors):
-            white = None
-            if partition.contrast == "T1" and partition.tissues and channel not in own:
-                white = partition.labels[box] == partition.tissues.index(_WHITE) + 1
-            membership = np.zeros(image.shape, np.float32)
-            membership[box] = find_hyperintensities(values, mask, spacing, priors, white)
-            return channel.values, membership
+    # The grid without an axis of one voxel, so that a slice is 2-D however it was stored.
+    axes = [axis for axis, size in enumerate(prepared.grid.mask.shape) if size > 1]
+    brain, spacing = prepared.grid.mask.squeeze(), [prepared.grid.steps[axis] for axis in axes]
+    priors, white = _atlas_priors(prepared), None
+    if partition.contrast == "T1" and WHITE in (tissues := partition.tissues or ()):
+        white = prepared.crop(partition.labels).squeeze() == tissues.index(WHITE) + 1
+
+    stated = partition.model.settings.contrast
+    contrast = stated.upper() if stated else image.acquisition.contrast or partition.contrast
+    own = [Channel(plane) for plane in all_channels(image)]
+    scans = [replace(own[0], contrast=contrast), *own[1:], *prepared.further]
+    for scan, corrected in zip(scans, to_host(prepared.values), strict=True):
+        mask = brain if scan.unseen is None else brain & ~prepared.crop(scan.unseen).squeeze()
+        guide = white if white is not None else priors.white if priors else None
+        if _passes_for_flair(scan, corrected.squeeze(), mask, spacing, guide):
+            values = prepared.crop(scan.values).squeeze()
+            found = find_hyperintensities(values, mask, spacing, priors, white)
+            return scan.values, prepared.uncrop(found.reshape(1, *prepared.grid.mask.shape))[0]
     raise InputError(
-        "--lesions needs a FLAIR or a head CT, and no scan here is one; "
-        "add the FLAIR with --channel FILE"
+        "--lesions needs a FLAIR or a head CT, and no scan here looks like one; add the FLAIR "
+        "with --channel FILE, or give it as the input with --contrast flair"
     )
+
+
+def _passes_for_flair(
+    scan: Channel, corrected: Floats, mask: Mask, spacing: Spacing, white: NDArray[Any] | None
+) -> bool:
+    if scan.contrast in ("FLAIR", "T1"):  # Headers often call a FLAIR a T2, but never a T1.
+        return scan.contrast == "FLAIR"
+    if white is None:
+        white = Priors.from_depth(corrected, mask, spacing).white
+    return is_flair(corrected, mask, white)
+
+
+def _atlas_priors(prepared: PreprocessedImage) -> Priors | None:
+    if prepared.placement is None:
+        return None
+    mask = prepared.grid.mask
+    priors = Priors(*np.zeros((2, *mask.shape), np.float32))
+
+    def fill(planes: slice, chances: Floats) -> None:
+        priors.cortex[planes][mask[planes]] = chances[:, atlas.GREY]
+        priors.white[planes][mask[planes]] = chances[:, atlas.WHITE]
+
+    warp_of(prepared).map_priors(atlas.atlas_volume("head"), mask, fill)
+    return priors
 
 
 def _as_white_matter(partition: Partition, lesions: Floats) -> Partition:
     """Lesions look like grey matter or fluid, but their volume belongs to the white matter."""
-    if _WHITE not in (tissues := partition.tissues or ()):
+    if WHITE not in (tissues := partition.tissues or ()):
         return partition
     labels, memberships = partition.labels.copy(), partition.memberships.copy()
-    where = lesions > 0
-    mixed = memberships[:, where] * (1 - lesions[where])
-    mixed[tissues.index(_WHITE)] += lesions[where]
-    memberships[:, where], labels[where] = mixed, mixed.argmax(axis=0) + 1
+    index, flat = np.flatnonzero(lesions), memberships.reshape(len(memberships), -1)
+    share = lesions.reshape(-1)[index]
+    flat[:, index] *= 1 - share
+    flat[tissues.index(WHITE), index] += share
+    labels.reshape(-1)[index] = flat[:, index].argmax(axis=0) + 1
     return replace(partition, labels=labels, memberships=memberships)

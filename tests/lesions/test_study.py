@@ -28,12 +28,12 @@ def flair(head):
 
 @pytest.fixture(scope="module")
 def alone(t1):
-    return segfcm.segment(t1, contrast="t1", **BRAIN)
+    return segfcm.segment(t1, **BRAIN)
 
 
 @pytest.fixture(scope="module")
 def both(t1, flair):
-    return segfcm.segment(t1, channel=[flair], contrast="t1", lesions=True, **BRAIN)
+    return segfcm.segment(t1, channel=[flair], lesions=True, **BRAIN)
 
 
 def sizes(result):
