@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import nnls
 
+from segfcm.anatomy.hounsfield import AIR, FAT
 from segfcm.anatomy.lesions import lesion_membership, nearby_mean
 from segfcm.ndimage.boxes import bounding_box
 from segfcm.ndimage.components import Components
@@ -16,7 +17,7 @@ from segfcm.ndimage.subsampling import subsample
 from segfcm.ndimage.types import Floats, Mask, Spacing
 
 # Hounsfield units.
-_AIR, _FAT, _CLOT, _MINERAL = -1000, -20, 70, 115
+_CLOT, _MINERAL = 70, 115
 _CORE, _MARGIN = 8, 3  # How much denser than grey matter a bleed's core and its margin are.
 
 _BLOOMING = 1.5  # mm over which the scanner blurs bone into its neighbours.
@@ -54,19 +55,19 @@ def find_blood(scan: NDArray[Any], mask: Mask, spacing: Spacing) -> Floats:
     (True, False)
     """
     box, blocks = bounding_box(mask, 15, spacing), block_sizes(spacing, 1)
-    hu = np.nan_to_num(scan[box].astype(np.float32), copy=False, nan=_AIR).clip(_AIR, 2000)
+    hu = np.nan_to_num(scan[box].astype(np.float32), copy=False, nan=AIR).clip(AIR, 2000)
     steps = np.multiply(spacing, blocks).tolist()
     blood = _blood(shrink(hu, blocks), shrink(mask[box], blocks) > 0.5, steps)
     membership = np.zeros(scan.shape, np.float32)
     if blood.any():
-        soft_tissue = (hu > _FAT) & (hu < _MINERAL)
+        soft_tissue = (hu > FAT) & (hu < _MINERAL)
         membership[box] = enlarge(blood, blocks, hu.shape).clip(0, 1) * soft_tissue
     return membership
 
 
 def _blood(hu: Floats, brain: Mask, spacing: Spacing) -> Floats:
     mineral = blur(hu.clip(0, 400), 0.5, spacing) > _MINERAL
-    clear = dilate(brain, 2, spacing) & (hu > _FAT) & ~dilate(mineral, _BLOOMING, spacing)
+    clear = dilate(brain, 2, spacing) & (hu > FAT) & ~dilate(mineral, _BLOOMING, spacing)
     # A thick slice also holds some of the bone that shows in the next one.
     thick = [axis for axis, step in enumerate(spacing) if step > _BLOOMING]
     trusted = clear & brain & ~combine_neighbours(dilate(mineral, 2, spacing), np.logical_or, thick)

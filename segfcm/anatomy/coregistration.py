@@ -22,6 +22,7 @@ Matrix = NDArray[np.float64]
 _THINNEST_SLAB = 30  # mm. A thinner one says too little about a tilt.
 _ONE_BRAIN = 0.08  # Edge agreement is 0.25 or more for one person, and up to 0.06 for two.
 _BETTER_FIT = 1.04  # The gain in agreement that is worth the blur of resampling.
+_LEAST_INTERIOR = 150_000  # mm³. A newborn's brain has more.
 _LEVER = 50  # mm that a typical voxel lies from the centre of rotation.
 
 
@@ -85,6 +86,7 @@ def register_channel(image: Image, channel: Image, mask: Mask) -> NDArray[Any]:
     >>> flair = register_channel(t1, segfcm.read("flair.nii.gz"), brain)  # doctest: +SKIP
     """
     fixed, moving = _Volume.of(image), _Volume.of(channel)
+    mask = _large_enough(_Volume(mask, image.affine))
     brain = _Volume(mask, image.affine)
     coarse = _Search(fixed, moving, brain, _COARSE)
     box = bounding_box(mask, 2 * _FINE.margin, brain.spacing)
@@ -162,6 +164,15 @@ class _Volume:
         resampler.SetDefaultPixelValue(np.nan)
         resampler.SetNumberOfThreads(thread_count())
         return sitk.GetArrayFromImage(resampler.Execute(other))
+
+
+def _large_enough(mask: _Volume) -> Mask:
+    """The mask or, if it is one structure or one tissue, also the brain around it."""
+    rough = mask.coarse(_COARSE.voxel)
+    interior = erode(rough.values > 0.5, 5, rough.spacing)
+    if interior.sum() * np.prod(rough.spacing) >= _LEAST_INTERIOR:
+        return mask.values
+    return dilate(mask.values, 25, mask.spacing)
 
 
 def _starts(fixed: _Volume, moving: _Volume) -> Iterator[Matrix]:

@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.anatomy import atlas
+from segfcm.anatomy.hounsfield import GAS
 from segfcm.anatomy.hyperintensities import Priors, find_hyperintensities, is_flair
 from segfcm.anatomy.lesions import number_lesions
 from segfcm.anatomy.names import WHITE
 from segfcm.errors import InputError
 from segfcm.image import Image
 from segfcm.kernels import to_host
+from segfcm.ndimage.subsampling import subsample
 from segfcm.ndimage.types import Floats, Mask, Spacing
 from segfcm.objects import measure_objects
 from segfcm.partition import Partition, Table
@@ -30,8 +32,9 @@ def find_lesions(
     if partition.contrast == "CT":
         from segfcm.anatomy.blood import find_blood
 
-        scan = all_channels(image)[0]
-        membership = find_blood(scan, partition.labels > 0, image.spacing)
+        scan, brain = all_channels(image)[0], partition.labels > 0
+        spacing = _of_long_axes(image.spacing, image.shape)
+        membership = find_blood(scan.squeeze(), brain.squeeze(), spacing).reshape(image.shape)
     else:
         scan, membership = _in_flair(image, prepared, partition)
         partition = _as_white_matter(partition, membership)
@@ -48,13 +51,20 @@ def lesion_measures(table: Table) -> dict[str, float]:
     return {f"lesion_{name}": float(table[column].sum()), "lesion_count": len(table[column])}
 
 
+def _of_long_axes(spacing: Spacing, shape: tuple[int, ...]) -> Spacing:
+    """The spacing of a squeezed array, so that a slice is 2-D however it was stored."""
+    steps = [step for step, size in zip(spacing, shape, strict=True) if size > 1]
+    if len(steps) < 2:
+        raise InputError("--lesions needs a slice or a volume of brain, but the mask is one row")
+    return steps
+
+
 def _in_flair(
     image: Image, prepared: PreprocessedImage, partition: Partition
 ) -> tuple[NDArray[Any], Floats]:
     """The first scan that is a FLAIR, and the lesions in it."""
-    # The grid without an axis of one voxel, so that a slice is 2-D however it was stored.
-    axes = [axis for axis, size in enumerate(prepared.grid.mask.shape) if size > 1]
-    brain, spacing = prepared.grid.mask.squeeze(), [prepared.grid.steps[axis] for axis in axes]
+    grid = prepared.grid
+    brain, spacing = grid.mask.squeeze(), _of_long_axes(grid.steps, grid.mask.shape)
     priors, white = _atlas_priors(prepared), None
     if partition.contrast == "T1" and WHITE in (tissues := partition.tissues or ()):
         white = prepared.crop(partition.labels).squeeze() == tissues.index(WHITE) + 1
@@ -69,7 +79,7 @@ def _in_flair(
         if _passes_for_flair(scan, corrected.squeeze(), mask, spacing, guide):
             values = prepared.crop(scan.values).squeeze()
             found = find_hyperintensities(values, mask, spacing, priors, white)
-            return scan.values, prepared.uncrop(found.reshape(1, *prepared.grid.mask.shape))[0]
+            return scan.values, prepared.uncrop(found.reshape(1, *grid.mask.shape))[0]
     raise InputError(
         "--lesions needs a FLAIR or a head CT, and no scan here looks like one; add the FLAIR "
         "with --channel FILE, or give it as the input with --contrast flair"
@@ -81,6 +91,8 @@ def _passes_for_flair(
 ) -> bool:
     if scan.contrast in ("FLAIR", "T1"):  # Headers often call a FLAIR a T2, but never a T1.
         return scan.contrast == "FLAIR"
+    if (subsample(scan.values.reshape(-1), 10_000) < GAS).any():  # A CT is ordered like a FLAIR.
+        return False
     if white is None:
         white = Priors.from_depth(corrected, mask, spacing).white
     return is_flair(corrected, mask, white)

@@ -66,6 +66,13 @@ def test_motion_between_two_scans_on_one_grid_is_undone():
     assert np.abs(register_channel(scan(1, T1), shifted, BRAIN) - flair.array)[BRAIN].mean() < 0.7
 
 
+def test_a_mask_of_one_small_structure_will_do():
+    flair, structure = scan(1, FLAIR), np.zeros(SHAPE, bool)
+    structure[28:33, 30:40, 20:25] = True
+    placed = register_channel(scan(1, T1), moved(flair, 4, 4), structure)
+    assert np.abs(placed - flair.array)[structure].mean() < 1.5
+
+
 def test_a_sheared_grid_is_registered():
     shear, flair = np.eye(4), scan(1, FLAIR)
     shear[1, 2], shear[1, 3] = 0.25, -7.5  # A gantry tilt.
