@@ -39,10 +39,10 @@ class Priors(NamedTuple):
         return cls(1 - white, white)
 
 
-def is_flair(scan: Floats, mask: Mask, white: NDArray[Any]) -> bool:
+def is_flair(scan: NDArray[Any], mask: Mask, white: NDArray[Any]) -> bool:
     """Whether a brain scan has dark fluid, unlike a T2, and bright cortex, unlike a T1.
 
-    `scan` is free of bias, and `white` is high where white matter is or should be.
+    `scan` has little bias, and `white` is high where white matter is or should be.
     """
     values, white = (subsample(part[mask], 50_000) for part in (scan, white))
     # Fluid is in the darkest quarter, and lesions are in the brightest tenth.

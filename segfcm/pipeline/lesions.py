@@ -76,8 +76,9 @@ def _in_flair(
     for scan, corrected in zip(scans, to_host(prepared.values), strict=True):
         mask = brain if scan.unseen is None else brain & ~prepared.crop(scan.unseen).squeeze()
         guide = white if white is not None else priors.white if priors else None
-        if _passes_for_flair(scan, corrected.squeeze(), mask, spacing, guide):
-            values = prepared.crop(scan.values).squeeze()
+        values = prepared.crop(scan.values).squeeze()
+        # Without the atlas, the field takes some of a FLAIR's weak contrast with it.
+        if _passes_for_flair(scan, corrected.squeeze() if priors else values, mask, spacing, guide):
             found = find_hyperintensities(values, mask, spacing, priors, white)
             return scan.values, prepared.uncrop(found.reshape(1, *grid.mask.shape))[0]
     raise InputError(
@@ -87,15 +88,15 @@ def _in_flair(
 
 
 def _passes_for_flair(
-    scan: Channel, corrected: Floats, mask: Mask, spacing: Spacing, white: NDArray[Any] | None
+    scan: Channel, values: NDArray[Any], mask: Mask, spacing: Spacing, white: NDArray[Any] | None
 ) -> bool:
     if scan.contrast in ("FLAIR", "T1"):  # Headers often call a FLAIR a T2, but never a T1.
         return scan.contrast == "FLAIR"
     if (subsample(scan.values.reshape(-1), 10_000) < GAS).any():  # A CT is ordered like a FLAIR.
         return False
     if white is None:
-        white = Priors.from_depth(corrected, mask, spacing).white
-    return is_flair(corrected, mask, white)
+        white = Priors.from_depth(values, mask, spacing).white
+    return is_flair(values, mask, white)
 
 
 def _atlas_priors(prepared: PreprocessedImage) -> Priors | None:

@@ -129,8 +129,9 @@ def with_outputs(run: Run) -> Partition:
     partition = run.partition
     for name, output in wanted_outputs(run.settings).items():
         product = output.compute(run._replace(partition=partition))
+        partition = product.revised or partition
         partition = replace(
-            product.revised or partition,
+            partition,
             maps=partition.maps | {name: product.array},
             tables=partition.tables | product.tables,
             measures=partition.measures | product.measures,

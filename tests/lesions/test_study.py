@@ -72,6 +72,13 @@ def test_one_slice_needs_no_atlas_and_no_scale(flair, both, head, change):
     assert dice(found > 0.5, head.lesions[z]) > 0.9
 
 
+def test_one_slice_says_that_it_has_no_atlas(flair, head):
+    z = head.lesions.sum(axis=(1, 2)).argmax()
+    result = segfcm.segment(flair.slicer[:, :, z : z + 1], lesions=True, **BRAIN)
+    assert dice(result.maps["lesions"] > 0.5, head.lesions[z]) > 0.9
+    assert any("no atlas" in warning for warning in result.warnings)
+
+
 def test_a_flair_costs_no_tissue_its_cluster(both, alone):
     assert sizes(both) == pytest.approx(sizes(alone), rel=0.08)
 
