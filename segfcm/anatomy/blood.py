@@ -82,12 +82,14 @@ def _blood(hu: Floats, brain: Mask, spacing: Spacing) -> Floats:
     parts = Components(trusted & (excess > 0))
     # The cap keeps a speck of calcium from counting for more than blood of its size.
     cores = parts.select(parts.sum(excess.clip(0, 10)) * np.prod(spacing) > _EVIDENCE[hu.ndim])
+    if cores.any():  # The falx or a sinus that touches a dense bleed is no part of its core.
+        cores &= excess > 0.3 * np.quantile(excess[cores], 0.75)
     dense = clear & (values > grey + _MARGIN)
     normal = clear & ~dense & ~dilate(cores, 2, spacing)
     if not (cores.any() and normal.any()):
         return np.zeros_like(hu)
     around = nearby_mean(values, normal, 4, spacing)
-    blood = lesion_membership(values, cores, around, dense, spacing, reach=14, odds=1.3) * clear
+    blood = lesion_membership(values, cores, around, dense, spacing, reach=14, odds=1) * clear
     # Bone hides the density of what touches it, which is taken to be like its neighbours.
     beside = blur(blood, 1.2, spacing) / np.maximum(blur(clear, 1.2, spacing), 0.02)
     return np.where(clear, blood, beside)

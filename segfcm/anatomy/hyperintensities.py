@@ -45,8 +45,10 @@ def is_flair(scan: NDArray[Any], mask: Mask, white: NDArray[Any]) -> bool:
     `scan` has little bias, and `white` is high where white matter is or should be.
     """
     values, white = (subsample(part[mask], 50_000) for part in (scan, white))
-    # Fluid is in the darkest quarter, and lesions are in the brightest tenth.
-    least, low, middle, high, most = np.quantile(values, [0.01, 0.25, 0.58, 0.9, 0.99])
+    least, most = np.quantile(values, [0.01, 0.99])
+    tissue = values[values - least >= _FLUID * (np.median(values) - least)]
+    # Mixed voxels are the darkest of these, and lesions the brightest.
+    low, middle, high = np.quantile(tissue, [0.15, 0.52, 0.88])
     darker, brighter = (values >= low) & (values <= middle), (values >= middle) & (values <= high)
     return bool(white[darker].mean() > white[brighter].mean() and middle - least > most - middle)
 
