@@ -15,6 +15,7 @@ from pathlib import Path
 def scripts(data, ants, scratch):
     return {
         "brain": [data, *(["--ants", ants] if ants else [])],
+        "lesions": [data],
         "methods": [data],
         "stages": [],
         "array_operations": [],
