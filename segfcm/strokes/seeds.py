@@ -15,6 +15,8 @@ from segfcm.strokes.edges import onto_voxels
 _ROUNDS = 4
 _LOOKS_WEIGHT, _DISTANCE_WEIGHT, _PATH_WEIGHT = 0.7, 2.5, 1.0
 _SMOOTHNESS = 0.5
+_FARTHEST = 1.5
+"""Distance counts no more than this, so that a distinct vessel is followed to its end."""
 
 
 def cut_out(
@@ -148,7 +150,7 @@ def _cut(blocks: Blocks, thing: Mask, ground: Mask) -> Floats:
         to_thing, to_ground = (lattice.distances(side, costs) for side in (thing, ground))
         # Where nobody drew, as in other slices, the ground is taken to be as near as elsewhere.
         to_ground = np.minimum(to_ground, reach * np.median(to_thing[ground]))
-        prior += weight * np.log((to_ground + 3) / (to_thing + 3))
+        prior += weight * np.log((to_ground + 3) / (to_thing + 3)).clip(min=-_FARTHEST)
     # Smoothing shrinks a thin object most, so it follows the thickness that the prior expects.
     expected = (prior > 0) & lattice.inside
     surface = (lattice.contrast(expected[None].astype(np.float32)) / lattice.lengths).sum()
