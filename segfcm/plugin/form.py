@@ -12,7 +12,7 @@ from segfcm.config.describe import Described, described_groups
 _MOST_USED = ("preset", "clusters", "mask")
 _LEFT_OUT = ("seeds", "corrections", "series", "volume", "fill_gaps")  # The layers give these.
 _SWITCH = {"on": True, "off": False}
-_UNSET = "automatic"
+_UNSET = "auto"
 
 
 class SettingsForm(QWidget):

@@ -17,6 +17,8 @@ Placement = dict[str, Any]
 
 IMAGE, ROLE, RECORD = "segfcm image", "segfcm role", "segfcm record"
 """Keys of a layer's metadata: its `Image`, what it shows of a result, and that result's file."""
+TISSUES = "segfcm tissues"
+"""The key of the names from which a layer took its colours."""
 STROKES = ("seeds", "corrections")
 
 
@@ -65,11 +67,12 @@ def result_layers(
     for label, (membership, tissue) in enumerate(zip(memberships, tissues, strict=True), 1):
         layers.append(_soft_layer(f"membership {label}", membership, colours[label], place))
         layers[-1][1]["name"] += f": {tissue}" if tissue else ""
-    layers.append(label_layer("labels", labels, colours, place, opacity=0.45))
+    layers.append(_label_layer("labels", labels, colours, place, opacity=0.45))
+    layers = [_coloured_by(tissues, layer) for layer in layers]
     for name, array in maps.items():
         if array.dtype.kind != "f":
             own = structure_palette() if name == "structures" else None
-            layers.append(label_layer(name, array, own, place, visible=False))
+            layers.append(_label_layer(name, array, own, place, visible=False))
         elif name == "lesions":
             layers.append(_soft_layer(name, array, LESION_COLOUR, place, visible=True))
         elif array.shape == labels.shape:
@@ -81,10 +84,16 @@ def stroke_layer(
     role: str, strokes: NDArray[Any], tissues: Sequence[str | None], place: Placement
 ) -> LayerData:
     """A layer to paint "seeds" or "corrections" on, in the colours of the labels."""
-    return label_layer(role, strokes.astype(np.uint8), palette(tissues), place, opacity=1)
+    layer = _label_layer(role, strokes.astype(np.uint8), palette(tissues), place, opacity=1)
+    return _coloured_by(tissues, layer)
 
 
-def label_layer(
+def _coloured_by(tissues: Sequence[str | None], layer: LayerData) -> LayerData:
+    layer[1]["metadata"][TISSUES] = list(tissues) if any(tissues) else []
+    return layer
+
+
+def _label_layer(
     name: str, labels: NDArray[Any], colours: NDArray[Any] | None, place: Placement, **options: Any
 ) -> LayerData:
     """With `colours`, (256, 3), or else napari's own."""

@@ -99,7 +99,7 @@ class Panel(QScrollArea):
         layout.addStretch()
         self.setWidgetResizable(True)
         self.setFrameShape(QFrame.Shape.NoFrame)
-        self.setMinimumWidth(grid.minimumSize().width() + 50)
+        self.setMinimumWidth(grid.minimumSize().width() + 36)
 
     @property
     def scene(self) -> Scene:

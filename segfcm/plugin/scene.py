@@ -12,7 +12,15 @@ from numpy.typing import NDArray
 
 import segfcm
 from segfcm.io.arrays import from_array, with_spacing
-from segfcm.plugin.layers import IMAGE, ROLE, STROKES, LayerData, result_layers, stroke_layer
+from segfcm.plugin.layers import (
+    IMAGE,
+    ROLE,
+    STROKES,
+    TISSUES,
+    LayerData,
+    result_layers,
+    stroke_layer,
+)
 
 _OWNER = "segfcm owner"
 
@@ -65,7 +73,7 @@ class Scene:
         strokes = np.zeros(self.shape, np.uint8) if start is None else start
         data = stroke_layer(role, strokes, tissues, self._placement())
         if layer := self.parts().get(role):
-            layer.colormap = data[1]["colormap"]
+            self._update(layer, data, values=False)
             return layer
         layer = self._add(data)
         layer.brush_size = max(round(max(self.shape) / 100), 3)
@@ -78,10 +86,7 @@ class Scene:
         parts = (result.labels, list(result.memberships), result.maps, tissues, self._placement())
         for data in result_layers(*parts):
             if layer := old.pop(data[1]["metadata"][ROLE], None):
-                layer.name = data[1]["name"]
-                layer.data, layer.metadata[_OWNER] = data[0], self.source.unique_id
-                if "colormap" in data[1]:
-                    layer.colormap = data[1]["colormap"]
+                self._update(layer, data)
             else:
                 layer = self._add(data)
             layer.editable = False  # The next run would overwrite what is painted here.
@@ -90,8 +95,7 @@ class Scene:
                 stack.remove(layer)
         for role in STROKES:
             if role in old or getattr(result, role) is not None:
-                layer = self.stroke_layer(role, tissues, getattr(result, role))
-                layer.metadata[_OWNER] = self.source.unique_id
+                self.stroke_layer(role, tissues, getattr(result, role))
         self._raise_in_order(["labels", *result.maps, *STROKES])
         if active in stack and stack.selection.active is not active:
             stack.selection.active = active
@@ -108,8 +112,21 @@ class Scene:
         return {name: getattr(self.source, name) for name in names}
 
     def _add(self, data: LayerData) -> layers.Layer:
-        data[1]["metadata"][_OWNER] = self.source.unique_id
-        return self.viewer.add_layer(layers.Layer.create(*data))
+        values, options, kind = data
+        options["metadata"][_OWNER] = self.source.unique_id
+        return self.viewer.add_layer(layers.Layer.create(values.copy(), options, kind))
+
+    def _update(self, layer: layers.Layer, data: LayerData, *, values: bool = True) -> None:
+        """Change no more than needed: a new array or colour map makes napari redo much."""
+        array, options, _ = data
+        if values and layer.data.dtype == array.dtype and layer.data.flags.writeable:
+            layer.data[...] = array
+            layer.refresh(extent=False)
+        elif values:
+            layer.data = array.copy()
+        if layer.metadata.get(TISSUES) != options["metadata"].get(TISSUES):
+            layer.name, layer.colormap = options["name"], options["colormap"]
+        layer.metadata.update(options["metadata"] | {_OWNER: self.source.unique_id})
 
 
 def _millimetres(layer: layers.Image) -> list[float]:

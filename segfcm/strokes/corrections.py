@@ -1,7 +1,6 @@
 """Mending one place of a result with a stroke of the right label."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,6 +19,9 @@ from segfcm.strokes.lattice import Lattice
 _LEAST_REACH = 0.05
 """Of the image's longest side: a dab counts as a stroke of this length."""
 _FURTHER = (1.7, 2.8, 4.5)
+"""The multiples of that which a dab may reach, to get to the rim of its patch."""
+_WELL_WITHIN = 0.7
+_ON_AN_ISLAND = 4
 _AT_THE_STROKE = 3.1
 _PATH_WEIGHT, _DISTANCE_WEIGHT, _DEPTH_WEIGHT, _LOOKS_WEIGHT = 3.3, 4.0, 2.5, 0.3
 _SMOOTHNESS = 2
@@ -106,14 +108,21 @@ def _claims(
             marked = np.zeros(drawn.shape, bool)
             marked.flat[index[labels == wrong]] = True
             length = max(longest_side(marked, steps), least)
-            # A short stroke reaches further if that takes it to the rim of its patch.
-            longer = [each * least for each in _FURTHER if each * least > length]
-            patches = (
-                _Patch(whole, memberships, drawn, marked, wrong, each) for each in (length, *longer)
-            )
-            first = next(patches)
-            patch = next((each for each in chain([first], patches) if each.is_spanned()), first)
+            lengths = [length, *(each * least for each in _FURTHER if each * least > length)]
+            patch = _chosen(_Patch(whole, memberships, drawn, marked, wrong, n) for n in lengths)
             yield label, patch.box, patch.odds()
+
+
+def _chosen(patches: Iterator["_Patch"]) -> "_Patch":
+    """Of ever wider patches the first, unless a wider one gets to a rim that the first does not."""
+    tried = []
+    for patch in patches:
+        if patch.is_island():
+            return patch
+        tried.append(patch)
+        if patch.stroke_depth < _WELL_WITHIN * patch.length:
+            break
+    return next((patch for patch in tried if patch.has_rim()), tried[0])
 
 
 def _strokes(drawn: NDArray[np.uint8]) -> Iterator[tuple[int, NDArray[np.intp]]]:
@@ -149,9 +158,12 @@ class _Patch:
         self.outside = shrink(blocks.grid.mask, blocks.sizes).ravel() < 0.6
         lattice = blocks.lattice
         self.length = length / lattice.grid.finest
+        # People draw along the middle of a patch, so the depth at the stroke is about its radius.
+        self.depth = self._depth(self.outside)
+        self.stroke_depth = float(np.quantile(self.depth[self.marked], 0.9))
         self.features = blocks.features(self.marked)
         self.distance = lattice.distances(self.marked, lattice.lengths)
-        beyond = lattice.inside & (self.distance > 0.7 * self.length)
+        beyond = lattice.inside & (self.distance > _WELL_WITHIN * self.length)
         # A dab alone would show too little of its patch's noise.
         near = self.distance <= 2
         self.looks = log_odds(self.features, near, beyond) if beyond.any() else 0 * self.distance
@@ -162,25 +174,32 @@ class _Patch:
         lattice = Lattice(Grid(np.ones_like(grid.mask), grid.steps))
         return 1 + lattice.distances(outside, lattice.lengths).clip(max=4 * self.length)
 
-    def is_spanned(self) -> bool:
+    def is_island(self) -> bool:
+        """Whether a dab lies in the middle of a compact region, and so points at all of it."""
+        lattice = self.blocks.lattice
+        extent = longest_side(self.stroke, self.blocks.grid.steps) / lattice.grid.finest
+        compact = self.distance[lattice.inside].max() < min(
+            2.5 * self.stroke_depth, 1.4 * self.length
+        )
+        return bool(compact and extent < 0.6 * self.stroke_depth)
+
+    def has_rim(self) -> bool:
         """Whether another label, or something unlike the stroke, lies well within its reach."""
         unlike = self.blocks.blurred(self.looks[None], 1.5)[0] < -_UNLIKE  # Not by noise alone.
         depth = self._depth(self.outside | unlike)
-        return bool(depth[self.marked].max() < 0.7 * self.length)
+        return bool(depth[self.marked].max() < _WELL_WITHIN * self.length)
 
     def odds(self) -> Floats:
         """The log odds that each voxel of the box is wrong, where they are positive; else 0."""
         blocks, lattice, marked = self.blocks, self.blocks.lattice, self.marked
-        depth = self._depth(self.outside)
-        # People draw along the middle of a patch, so the depth at the stroke is about its radius.
-        stroke_depth = float(np.quantile(depth[marked], 0.9))
-        radius = min(stroke_depth, self.length + 1)
+        radius = min(self.stroke_depth, self.length + 1)
         path = lattice.distances(marked, lattice.lengths * (0.1 + blocks.slopes(self.features)))
         odds = (
             _AT_THE_STROKE
+            + _ON_AN_ISLAND * self.is_island()
             - _PATH_WEIGHT * np.log((path + 1) / radius + 0.5)
             - _DISTANCE_WEIGHT * self.distance / self.length
-            - _DEPTH_WEIGHT * (depth / stroke_depth).clip(max=3)
+            - _DEPTH_WEIGHT * (self.depth / self.stroke_depth).clip(max=3)
             + _LOOKS_WEIGHT * self.looks.clip(min=-_UNLIKE)
         )
         if self.kept.any():

@@ -39,6 +39,12 @@ def test_a_dab_mends_a_whole_ball_and_not_its_twin(slices, step, fault):
     assert ((after != labels) != ball).sum() < 0.01 * ball.sum()
 
 
+def test_a_dab_removes_a_whole_mottled_cell():
+    cell = np.hypot(Y - 80, (X - 120) / 1.3) < 30
+    image = cell * (100 + 40 * np.sin(X / 5) * np.sin(Y / 4)) + noise(Y.shape, 2)
+    assert (mended(1 + cell, drawn(Y.shape, (1, np.s_[80:83, 117:120])), image) == 1).all()
+
+
 def test_a_leak_is_cut_off_at_its_neck_though_it_looks_the_same():
     body, leak = np.hypot(Y - 80, X - 70) < 50, (np.abs(Y - 80) < 9) & (X > 100) & (X < 200)
     strokes = drawn(Y.shape, (1, np.s_[79:82, 130:190]))
