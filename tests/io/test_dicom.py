@@ -421,3 +421,14 @@ def test_sample_slices_are_structural_head_scans(samples):
     assert brain.acquisition.structural_head and brain.acquisition.contrast == "T1"
     assert head.acquisition.structural_head and head.acquisition.unit == "HU"
     assert head.array[head.valid].min() >= -1050 and head.array.dtype == np.int16
+
+
+@pytest.mark.parametrize("implicit", [True, False])
+@pytest.mark.parametrize("padding", [0, 200_000])
+def test_a_long_header_or_one_that_belies_its_syntax(implicit, padding, tmp_path, dicom):
+    names = {"SpecificCharacterSet": "ISO_IR 192", "SeriesDescription": "Schädel 头部"}
+    dataset = pydicom.dcmread(dicom(tmp_path / "a", PLANE, **names))
+    dataset.private_block(0x29, "LONG", create=True).add_new(0x10, "OB", bytes(padding))
+    dataset.save_as(tmp_path / "a", implicit_vr=implicit, little_endian=True, force_encoding=True)
+    np.testing.assert_array_equal(io.read(tmp_path / "a").array, PLANE)
+    assert io.list_series(tmp_path)[0].description == names["SeriesDescription"]

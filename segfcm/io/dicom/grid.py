@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from segfcm.errors import InputError
 from segfcm.image import Geometry
 from segfcm.io.arrays import LPS_TO_RAS, check_size
-from segfcm.io.dicom.header import Frame, is_cine
+from segfcm.io.dicom.frames import Frame, is_cine
 
 _ROUNDING = 0.1  # of a step: stated positions may stray this far from an even grid
 _MOST_OMITTED = 4096  # slices in a row

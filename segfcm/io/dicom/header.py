@@ -1,8 +1,8 @@
-"""One DICOM file's header, and the frames that it describes."""
+"""One DICOM file's header, with quick access to its attributes wherever they stand."""
 
+import io
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from pydicom import Dataset, uid
 from pydicom.datadict import dictionary_VR
 from pydicom.dataelem import RawDataElement, convert_raw_data_element
+from pydicom.filereader import data_element_generator
 from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 
 from segfcm.errors import InputError
-from segfcm.io.arrays import check_size, cut_off
 from segfcm.io.bounded import BoundedFile
 
 PIXEL_KEYWORDS = {
@@ -26,7 +26,11 @@ PIXEL_KEYWORDS = {
     0x7FE00009: "DoubleFloatPixelData",
 }
 
-_MAX_FRAMES = 2**17
+_USUAL_HEADER = 2**17  # bytes; Siemens' private elements take about 100,000
+_LITTLE_ENDIAN = {*uid.AllTransferSyntaxes} - {
+    uid.ExplicitVRBigEndian,
+    uid.DeflatedExplicitVRLittleEndian,
+}
 # Where an enhanced file keeps an attribute, within its functional groups.
 _GROUPS = {
     "PlanePositionSequence": ("ImagePositionPatient",),
@@ -60,8 +64,11 @@ class Header:
     """A file's elements up to the pixel data, or a whole data set in memory."""
 
     path: Path
-    dataset: Dataset
+    elements: dict[int, Any]
+    """The top level, not yet converted. Plain integers are much faster keys than tags."""
     syntax: uid.UID
+    given: Dataset | None
+    """The elements as a data set, if they came as one."""
     pixels_at: int = 0
     size: int = 0
     """The file's length in bytes."""
@@ -73,7 +80,7 @@ class Header:
     @property
     def kind(self) -> str:
         """The name of the SOP class; empty if it is unknown."""
-        meta = getattr(self.dataset, "file_meta", {})
+        meta = getattr(self.given, "file_meta", {})
         stated = self.get("SOPClassUID") or meta.get("MediaStorageSOPClassUID")
         return stated.name if isinstance(stated, uid.UID) and stated.name != stated else ""
 
@@ -85,9 +92,20 @@ class Header:
         return "Image Storage" in self.kind or not (self.has("SeriesInstanceUID") or self.kind)
 
     @cached_property
-    def elements(self) -> dict[int, Any]:
-        """The top level, not yet converted. Plain integers are much faster keys than tags."""
-        return {int(tag): element for tag, element in self.dataset.items()}
+    def dataset(self) -> Dataset:
+        if self.given is not None:
+            return self.given
+        dataset = Dataset({element.tag: element for element in self.elements.values()})
+        dataset.set_original_encoding(*self.encoding)
+        return dataset
+
+    @property
+    def encoding(self) -> tuple[bool, bool]:
+        """Whether types are implicit and numbers little-endian. Some files belie their syntax."""
+        if self.given is None:
+            return self.syntax == uid.ImplicitVRLittleEndian, True
+        implicit, little = self.given.original_encoding
+        return bool(implicit), bool(little)
 
     @cached_property
     def _groups(self) -> tuple[list[Dataset], list[Dataset]] | None:
@@ -95,8 +113,8 @@ class Header:
         each = list(self.get("PerFrameFunctionalGroupsSequence") or [])
         return (shared, each) if shared or each else None
 
-    def _find(self, keyword: str, frame: int) -> tuple[Dataset, Any]:
-        """An element and its holder: the frame's functional groups, the shared ones or the top."""
+    def _find(self, keyword: str, frame: int) -> tuple[Dataset | None, Any]:
+        """An element and the functional group that holds it; None for one at the top level."""
         tag = _entry(keyword)[0]
         if keyword in _GROUP_OF and self._groups:
             shared, each = self._groups
@@ -105,7 +123,7 @@ class Header:
                     holder = (holder.get(sequence) or [_EMPTY])[0]
                 if tag in holder:
                     return holder, holder.get_item(tag)
-        return self.dataset, self.elements.get(tag)
+        return None, self.elements.get(tag)
 
     def has(self, keyword: str) -> bool:
         return _entry(keyword)[0] in self.elements
@@ -116,9 +134,8 @@ class Header:
         if element is None:
             return None
         if _entry(keyword)[1] in _PLAIN_TYPES and _is_short_and_raw(element):
-            encoding = element.is_implicit_VR, element.is_little_endian
-            return _converted(int(element.tag), element.VR, element.value, *encoding)
-        return holder[element.tag].value
+            return _plain_value(element)
+        return (self.dataset if holder is None else holder)[element.tag].value
 
     def numbers(self, keyword: str, frame: int = 0) -> NDArray[np.float64]:
         """A numeric attribute, read-only; empty if it is absent, blank or not numeric."""
@@ -127,7 +144,7 @@ class Header:
         try:
             if _entry(keyword)[1] in ("DS", "IS") and isinstance(element.value, bytes):
                 return _decimals(element.value)
-            return _numbers(self.get(keyword, frame))
+            return as_numbers(self.get(keyword, frame))
         except (ValueError, TypeError):
             return _NO_NUMBERS
 
@@ -153,6 +170,11 @@ def _is_short_and_raw(element: Any) -> bool:
     return element.is_raw and element.value is not None and element.length < 256
 
 
+def _plain_value(element: Any) -> Any:
+    encoding = element.is_implicit_VR, element.is_little_endian
+    return _converted(int(element.tag), element.VR, element.value, *encoding)
+
+
 @lru_cache(maxsize=256, typed=True)
 def _converted(tag: int, kind: str, value: bytes, implicit: bool, little: bool) -> Any:
     """pydicom's conversion of an element, made once for all the slices that share it."""
@@ -163,16 +185,17 @@ def _converted(tag: int, kind: str, value: bytes, implicit: bool, little: bool) 
 @lru_cache(maxsize=256)
 def _decimals(value: bytes) -> NDArray[np.float64]:
     """Decimal strings as numbers. Some locales leave a decimal comma, which pydicom refuses."""
-    return _numbers(value.strip(b" \0").replace(b",", b".").split(b"\\"))
+    return as_numbers(value.strip(b" \0").replace(b",", b".").split(b"\\"))
 
 
-def _numbers(value: Any) -> NDArray[np.float64]:
+def as_numbers(value: Any) -> NDArray[np.float64]:
+    """A value as a read-only vector; empty if it is None or not finite."""
     values = np.array([] if value is None else value, float).ravel()
     values.flags.writeable = False
     return values if np.isfinite(values).all() else values[:0]
 
 
-_EMPTY, _NO_NUMBERS = Dataset(), _numbers(None)
+_EMPTY, _NO_NUMBERS = Dataset(), as_numbers(None)
 
 
 def _syntax(dataset: Dataset) -> uid.UID:
@@ -185,15 +208,53 @@ def _syntax(dataset: Dataset) -> uid.UID:
 
 def read_header(path: Path) -> Header:
     with BoundedFile(path) as file:
+        if header := _usual_header(path, file.read(_USUAL_HEADER), file.size):
+            return header
+        file.seek(0)
         dataset = pydicom.dcmread(file, stop_before_pixels=True, force=True)
-        return Header(path, dataset, _syntax(dataset), file.tell(), max(file.size, 1))
+        return _header(path, dataset, file.tell(), max(file.size, 1))
+
+
+def _usual_header(path: Path, start: bytes, size: int) -> Header | None:
+    """The header of a well-formed little-endian image, if it lies within `start`; else None.
+
+    It takes pydicom's elements as they come. For a small slice, the data sets that `dcmread` builds
+    around them cost as much as all the rest of the reading.
+    """
+    if start[128:132] != b"DICM":
+        return None
+    stream, pixels = io.BytesIO(start), []
+
+    def at_pixels(tag: int, kind: str | None, length: int) -> bool:
+        if found := int(tag) in PIXEL_KEYWORDS:
+            pixels.append(kind)
+        return found
+
+    try:
+        stream.seek(132)
+        meta = data_element_generator(stream, False, True, lambda tag, *_: tag >> 16 != 2)
+        syntax = _plain_value({int(element.tag): element for element in meta}[0x00020010])
+        implicit = syntax == uid.ImplicitVRLittleEndian
+        if syntax not in _LITTLE_ENDIAN:
+            return None
+        body = data_element_generator(stream, implicit, True, at_pixels)
+        elements = {int(element.tag): element for element in body}
+    except Exception:  # `dcmread` mends what it can, and names the rest.
+        return None
+    as_stated = pixels and (pixels[0] is None) == implicit and _entry("Rows")[0] in elements
+    return Header(path, elements, syntax, None, stream.tell(), size) if as_stated else None
+
+
+def _header(path: Path, dataset: Dataset, pixels_at: int = 0, size: int = 0) -> Header:
+    elements = {int(tag): element for tag, element in dataset.items()}
+    return Header(path, elements, _syntax(dataset), dataset, pixels_at, size)
 
 
 def header_of(dataset: Dataset, name: Path) -> Header:
     """The header of a data set that is in memory with its pixels."""
     if "Rows" in dataset and not any(keyword in dataset for keyword in PIXEL_KEYWORDS.values()):
         raise InputError("has no pixel data; read it without stop_before_pixels")
-    return Header(name, dataset, _syntax(dataset))
+    return _header(name, dataset)
 
 
 def holds_image(path: Path) -> bool:
@@ -203,120 +264,3 @@ def holds_image(path: Path) -> bool:
             return read_header(path).is_image
     except Exception:
         return True
-
-
-@dataclass(frozen=True, eq=False)
-class Frame:
-    """One 2-D picture in a file. Positions and directions are in LPS mm."""
-
-    header: Header
-    index: int
-    shape: tuple[int, int]
-    spacing: tuple[float, ...]
-    """Between rows, then between columns; empty if unknown."""
-    axes: NDArray[np.float64] | None
-    """Shape (2, 3): the directions along a row and down a column."""
-    position: NDArray[np.float64] | None
-    tile: tuple[int, int] | None = None
-    """The first row and column of this slice in a mosaic."""
-
-    def number(self, keyword: str) -> float | None:
-        return self.header.number(keyword, self.index)
-
-    def text(self, *keywords: str) -> str:
-        return self.header.text(*keywords, frame=self.index)
-
-
-def _spacing(header: Header, frame: int) -> tuple[float, ...]:
-    for keyword in ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing"):
-        if len(values := header.numbers(keyword, frame).tolist()) == 2 and min(values) > 0:
-            return tuple(values)
-    in_cm = {
-        (10 * abs(region.PhysicalDeltaY), 10 * abs(region.PhysicalDeltaX))
-        for region in header.get("SequenceOfUltrasoundRegions") or []
-        if region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == 3
-        and region.get("PhysicalDeltaX")
-        and region.get("PhysicalDeltaY")
-    }
-    return in_cm.pop() if len(in_cm) == 1 else ()
-
-
-def _plane(header: Header, frame: int) -> tuple[Any, Any]:
-    """A frame's axes and position, or None twice."""
-    axes = header.numbers("ImageOrientationPatient", frame)
-    position = header.numbers("ImagePositionPatient", frame)
-    if not len(axes) and "RECON" in header.text("ImageType"):  # SPECT
-        detector = (header.get("DetectorInformationSequence") or [Dataset()])[0]
-        axes = _numbers(detector.get("ImageOrientationPatient"))
-        position = _numbers(detector.get("ImagePositionPatient"))
-    if len(axes) != 6 or len(position) != 3:
-        return None, None
-    axes = axes.reshape(2, 3)
-    return (axes, position) if _is_orthonormal(axes.tobytes()) else (None, None)
-
-
-@lru_cache(maxsize=8)  # The slices of a series share their axes.
-def _is_orthonormal(axes: bytes) -> bool:
-    rows = np.frombuffer(axes).reshape(2, 3)
-    return bool(np.abs(rows @ rows.T - np.eye(2)).max() < 0.05)
-
-
-def frames_of(header: Header) -> list[Frame]:
-    """The frames of an image file, a mosaic's tiles counted singly."""
-    rows, columns = header.get("Rows"), header.get("Columns")
-    size = header.size or _MAX_FRAMES
-    deflated = header.syntax == uid.DeflatedExplicitVRLittleEndian
-    if rows is None or columns is None or (header.pixels_at >= size and not deflated):
-        raise cut_off("it ends before its pixel data")
-    count = int(header.number("NumberOfFrames") or 1)
-    check_size((rows, columns), header.get("SamplesPerPixel") or 1)
-    if not 0 < count <= min(_MAX_FRAMES, size):
-        raise InputError(f"claims {count:,} frames, past its size or the limit of {_MAX_FRAMES:,}")
-    tiled = "TILED" in header.text("DimensionOrganizationType")
-    if tiled or (count > 1 and header.has("TotalPixelMatrixRows")):
-        raise InputError("is a tiled whole-slide image; export a region of it as TIFF")
-
-    def frame(at: int) -> Frame:
-        return Frame(header, at, (rows, columns), _spacing(header, at), *_plane(header, at))
-
-    first = frame(0)
-    if "MOSAIC" in header.text("ImageType").upper().split():
-        return list(_tiles(first))
-    if count == 1:
-        return [first]
-    if header.has("PerFrameFunctionalGroupsSequence"):
-        return [first, *map(frame, range(1, count))]
-    offsets: NDArray[Any] = header.numbers("GridFrameOffsetVector")
-    if len(offsets) != count and not is_cine(header):
-        offsets = np.arange(count) * (header.number("SpacingBetweenSlices") or 0.0)
-    if first.axes is None or not offsets.any():
-        return [replace(first, index=at, axes=None, position=None) for at in range(count)]
-    positions = first.position + np.outer(offsets - offsets[0], np.cross(*first.axes))
-    return [replace(first, index=at, position=place) for at, place in enumerate(positions)]
-
-
-def is_cine(header: Header) -> bool:
-    """Whether a file's frames follow each other in time."""
-    return header.has("FrameTime") or header.has("FrameTimeVector")
-
-
-def _tiles(sheet: Frame) -> Iterator[Frame]:
-    """The slices of a Siemens mosaic, whose stated position is that of the whole sheet."""
-    from nibabel.nicom import csareader
-
-    private = csareader.get_csa_header(sheet.header.dataset, "image")
-    count = private and csareader.get_n_mosaic(private)
-    normal = csareader.get_slice_normal(private) if count else None
-    step = sheet.number("SpacingBetweenSlices") or sheet.number("SliceThickness")
-    if normal is None or sheet.axes is None or not step or not sheet.spacing:
-        raise InputError(
-            "is a Siemens mosaic whose private header was removed; convert the original to NIfTI"
-        )
-    across = int(np.ceil(np.sqrt(count)))
-    rows, columns = (length // across for length in sheet.shape)
-    check_size((count, rows, columns))
-    margin = np.subtract(sheet.shape, (rows, columns)) / 2 * sheet.spacing
-    first = np.asarray(sheet.position) + margin[::-1] @ sheet.axes
-    for at in range(count):
-        tile = (at // across * rows, at % across * columns)
-        yield replace(sheet, shape=(rows, columns), position=first + at * step * normal, tile=tile)

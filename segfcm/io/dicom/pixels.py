@@ -17,7 +17,8 @@ from pydicom.pixels import apply_color_lut, as_pixel_options, get_decoder, unpac
 from segfcm.errors import InputError
 from segfcm.io.arrays import check_size, cut_off, rescale
 from segfcm.io.bounded import BoundedFile
-from segfcm.io.dicom.header import PIXEL_KEYWORDS, Frame, Header
+from segfcm.io.dicom.frames import Frame
+from segfcm.io.dicom.header import PIXEL_KEYWORDS, Header
 from segfcm.io.dicom.values import linear_scale, look_up
 from segfcm.io.padding import BELOW_AIR, surround
 from segfcm.parallel import limit_threads, map_threads
@@ -39,9 +40,8 @@ def _pixel_element(header: Header) -> Any:
         return next((whole[tag] for tag in PIXEL_KEYWORDS if tag in whole), None)
     with BoundedFile(header.path) as file:
         file.seek(header.pixels_at)
-        implicit, little = header.dataset.original_encoding
         try:
-            return next(data_element_generator(file, bool(implicit), bool(little)), None)
+            return next(data_element_generator(file, *header.encoding), None)
         except EOFError:
             return None
 

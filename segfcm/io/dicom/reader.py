@@ -8,8 +8,9 @@ from segfcm.errors import InputError
 from segfcm.image import Acquisition, Image, Source
 from segfcm.io.acquisition import KEYWORDS, describe
 from segfcm.io.arrays import assemble, cut_off
+from segfcm.io.dicom.frames import Frame, is_cine
 from segfcm.io.dicom.grid import lay_out
-from segfcm.io.dicom.header import Frame, header_of, is_cine, read_header
+from segfcm.io.dicom.header import header_of, read_header
 from segfcm.io.dicom.pixels import load
 from segfcm.io.dicom.segments import is_segmentation, read_segments
 from segfcm.io.dicom.series import files_in, group, keyed_frames, scan

@@ -14,8 +14,8 @@ from pydicom.valuerep import DSfloat
 
 from segfcm.errors import InputError
 from segfcm.image import Image
+from segfcm.io.dicom.frames import Frame
 from segfcm.io.dicom.grid import Grid
-from segfcm.io.dicom.header import Frame
 from segfcm.palette import palette
 from segfcm.version import __version__
 

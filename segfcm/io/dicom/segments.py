@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.io.arrays import check_size
+from segfcm.io.dicom.frames import Frame
 from segfcm.io.dicom.grid import Grid, lay_out, lay_out_sparse
-from segfcm.io.dicom.header import Frame
 from segfcm.io.dicom.pixels import load
 from segfcm.io.dicom.volumes import by_position
 from segfcm.io.interpolation import nearest_slices

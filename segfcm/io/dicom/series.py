@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from segfcm.io.detect import format_of
-from segfcm.io.dicom.header import Frame, Header, frames_of, read_header
+from segfcm.io.dicom.frames import Frame, frames_of
+from segfcm.io.dicom.header import Header, read_header
 from segfcm.io.dicom.volumes import by_position, usual_count
 from segfcm.io.selection import Series
 

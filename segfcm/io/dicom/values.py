@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from pydicom.pixels import apply_modality_lut
 
 from segfcm.errors import InputError
-from segfcm.io.dicom.header import Frame
+from segfcm.io.dicom.frames import Frame
 
 
 def _rescale(frame: Frame) -> tuple[float, float]:

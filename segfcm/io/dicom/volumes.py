@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 
 from segfcm.errors import InputError
-from segfcm.io.dicom.header import Frame
+from segfcm.io.dicom.frames import Frame
 
 _SAME_POSITION = 0.02  # of a pixel
 _COMPONENTS = {
