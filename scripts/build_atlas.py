@@ -211,9 +211,11 @@ def build(sources: Path) -> dict[str, np.ndarray]:
     parts = compartments(fine_t1, parcels, grey + white, deep)
     chambers = ventricles(fine_t1, fluid, deep)
 
-    # What the tissue maps call grey in and around a ventricle is plexus, wall or dark white matter.
+    # Far from the cortex, the maps' grey is choroid plexus, a blurred wall or dark white matter.
     lateral = chambers[Structure.LATERAL_VENTRICLE]
-    wall = grey * ramp(distance(lateral), 12, 6) * ramp(distance(cortex_of(parcels)), 1, 4)
+    depth = distance(cortex_of(parcels))
+    far_inside = ramp(depth, 3, 6) * ramp(white, 0.6, 0.8) * (parts == Structure.CEREBRAL_WHITE)
+    wall = grey * np.maximum(ramp(distance(lateral), 12, 6) * ramp(depth, 1, 4), far_inside)
     wall *= ramp(distance(sum(deep.values()) > 0.5), 0, 2)
     within = smooth(lateral, 0.7)
     grey, fluid, white = grey - wall, fluid + wall * within, white + wall * (1 - within)

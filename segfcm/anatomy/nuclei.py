@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.anatomy.atlas import FLUID, GREY, LIMBIC, THALAMUS, WHITE, atlas_volume
-from segfcm.anatomy.tissues import tissue_levels
 from segfcm.anatomy.warp import Warp, from_box
 from segfcm.fcm.samples import Samples
 from segfcm.ndimage.types import Box, Floats, Mask
@@ -47,8 +46,8 @@ def find_nuclei(stack: Floats, mask: Mask, warp: Warp, levels: NDArray[np.float6
     centers = np.array([*levels, *[levels[GREY]] * 5])
     for nucleus in range(THALAMUS, LIMBIC):
         sure = priors[nucleus] > 0.6
-        if (level := tissue_levels(values[:, sure], priors[None, nucleus, sure])) is not None:
-            centers[nucleus] = level[0]
+        if np.count_nonzero(sure) >= 20:
+            centers[nucleus] = np.median(values[:, sure], axis=1)
     say = ((priors[THALAMUS:LIMBIC].sum(axis=0) - _NEAR) / (_WITHIN - _NEAR)).clip(0, 1)
     priors[FLUID] = 0  # Intensity alone tells fluid, so that a lacune stays fluid.
     priors[WHITE] += 0.01

@@ -25,7 +25,7 @@ _DEEP = Level("deep", 4, 6, 3, 15)
 _ROUGH_MARGIN, _FINE_MARGIN = 14, 8  # mm outside the cavity. The scalp beyond varies too much.
 _GAIN_WIDTH = 18  # mm.
 _LEAST_POSE_GAIN, _LEAST_FIT, _GOOD_FIT = 0.12, 0.21, 0.28  # Nats.
-_MOST_DISTORTION = 7.2  # mm.
+_USUAL_DISTORTION, _MOST_DISTORTION = 7.2, 9.5  # mm.
 _SLAB = 70.0  # mm. A thinner stack shows too little of the head to place the atlas.
 _USUAL_WIDTH, _WIDTHS = 150.0, (45.0, 1000.0)  # mm: of a head, and of a field of view.
 _SIZES = 0.5, 1.3  # Lengths over a usual adult's, from a preterm baby's to the largest.
@@ -54,8 +54,6 @@ def is_deep_volume(image: Image) -> bool:
 class Placement:
     """The atlas on one scan. Its warps start from the (z, y, x) indices of the image."""
 
-    shape: tuple[int, ...]
-    """Of the image."""
     scan: CoarseScan
     """The part of the image around the brain."""
     values: Floats
@@ -79,7 +77,7 @@ class Placement:
     @property
     def sure(self) -> bool:
         """Whether the scan matches the atlas as well as heads do."""
-        return self.fit >= _GOOD_FIT and self.distortion <= _MOST_DISTORTION
+        return self.fit >= _GOOD_FIT and self.distortion <= _USUAL_DISTORTION
 
     @cached_property
     def deep_warp(self) -> Warp:
@@ -167,12 +165,13 @@ def place_atlas(image: Image) -> Placement:
     warp = deform(values, near, warp.after(np.linalg.inv(from_blocks(blocks))), _FINE)
 
     fit, stripped, bright_skull = _judge(values, near, warp)
-    if fit < _LEAST_FIT:
-        raise NoBrainError(", as the image does not show a brain's tissues where a head has them")
     modality = image.acquisition.modality
     ct = bright_skull if modality is None else modality == "CT"
     warp = warp.after(np.linalg.inv(scan.to_image))
-    return Placement(image.shape, scan, values, near, pose, warp, fit, stripped, ct)
+    placement = Placement(scan, values, near, pose, warp, fit, stripped, ct)
+    if fit < _LEAST_FIT or placement.distortion > _MOST_DISTORTION:
+        raise NoBrainError(", as the image does not show a brain's tissues where a head has them")
+    return placement
 
 
 def _scan_of(image: Image) -> CoarseScan:

@@ -23,6 +23,7 @@ LEAN = 0.01
 """How much of a prior follows the atlas's probability. Folds never register, so more does harm."""
 
 _RARE_GREY, _RARE_WHITE = 0.03, 0.015  # Probabilities below which a tissue is ruled out.
+_UNLIKELY_WHITE = 0.2
 _FINEST = 1.55  # mm. The atlas holds no finer detail.
 _SAMPLES, _LEAST_SURE = 45_000, 30
 _CONTRASTS = {
@@ -50,24 +51,45 @@ def atlas_sample(grid: Grid, warp: Warp) -> AtlasSample:
     where = np.zeros(grid.mask.shape, bool)
     where.reshape(-1)[index] = True
     volume = atlas_volume("head")
-    chances = probabilities(volume, warp.places(where, volume))[:, : atlas.WHITE + 1].T
-    return AtlasSample(index, np.ascontiguousarray(chances))
+    return AtlasSample(index, _chances(probabilities(volume, warp.places(where, volume))))
 
 
-def tissue_levels(values: NDArray[Any], chances: Floats, weights: Any = 1) -> Doubles | None:
-    """The median of (feature, n) `values` where each row of `chances` is sure: (tissue, feature).
+def tissue_levels(
+    values: NDArray[Any], chances: Floats, weights: Any = 1, fluid: int = atlas.FLUID
+) -> Doubles | None:
+    """Each tissue's level, (3, feature), from (feature, n) `values`; None if one is not in view.
 
-    None if a tissue is not in view.
+    For grey and white matter it is the median where their row of `chances` is sure. In a young
+    brain, most of what the atlas takes for CSF, the row `fluid`, is mixed with them. So its level
+    is near the end of its values that lies further from theirs.
     """
     if np.count_nonzero(chances > 0.6, axis=1).min() < _LEAST_SURE:
         return None
-    sure = np.square(np.square(chances)) * weights
-    levels = np.empty((len(chances), len(values)))
-    for feature, row in enumerate(values):
+    sure = np.square(np.square(chances))
+    solid = [tissue for tissue in range(3) if tissue != fluid]
+    levels = np.empty((3, len(values)))
+    for row, level in zip(values, levels.T, strict=True):
         order = row.argsort()
-        for tissue, passed in enumerate(sure.take(order, axis=1).cumsum(axis=1)):
-            levels[tissue, feature] = row[order[passed.searchsorted(passed[-1] / 2)]]
+        ascending, shares = row[order], (sure * weights).take(order, axis=1)
+        level[solid] = [_quantiles(ascending, shares[tissue], [0.5])[0] for tissue in solid]
+        ends = _quantiles(ascending, sure[fluid, order], [0.08, 0.15, 0.85, 0.92])
+        level[fluid] = ends[0] if ends[1] + ends[2] < level[solid].sum() else ends[3]
     return levels
+
+
+def _quantiles(ascending: NDArray[Any], weights: Floats, shares: list[float]) -> NDArray[Any]:
+    passed = weights.cumsum()
+    return ascending[passed.searchsorted(np.multiply(shares, passed[-1]))]
+
+
+def _chances(priors: Floats) -> Floats:
+    """CSF, cortex and white matter, (3, n), from the atlas's (n, layer) `priors`.
+
+    The thin layer of CSF under the skull does not count, since bone would be mixed into it.
+    """
+    chances = np.ascontiguousarray(priors[:, : atlas.WHITE + 1].T)
+    chances[atlas.FLUID] *= (1 - 20 * np.einsum("nk->n", priors[:, atlas.BONE :])).clip(0)
+    return chances
 
 
 def membership_priors(warp: Warp, grid: Grid, order: Sequence[int], *, trust_mask: bool) -> Floats:
@@ -80,16 +102,18 @@ def membership_priors(warp: Warp, grid: Grid, order: Sequence[int], *, trust_mas
     """
     blocks = block_sizes(grid.steps, _FINEST)
     shape = [-(-length // size) for length, size in zip(grid.mask.shape, blocks, strict=True)]
+    # Between CSF and cortex lie voxels of both, which pass for the tissue of middle intensity.
+    rare_white = _UNLIKELY_WHITE if order[1] == atlas.WHITE else _RARE_WHITE
     coarse = np.empty((3, *shape), np.float32)
 
     def fill(planes: slice, priors: Floats) -> None:
         fluid, cortex, white, nuclei = np.ascontiguousarray(priors[:, atlas.INTRACRANIAL].T)
-        rows = [(1 - LEAN) + LEAN * chance for chance in (fluid, cortex, white)]
+        rows = (1 - LEAN) + LEAN * _chances(priors)
         if trust_mask:
             outside = 1 - (fluid + cortex + white + nuclei)
             cortex, white = cortex + outside, white + outside
         rows[1] *= np.square(((cortex + nuclei) / _RARE_GREY).clip(0.02, 1))
-        rows[2] *= np.square((white / _RARE_WHITE).clip(0.02, 1))
+        rows[2] *= np.square((white / rare_white).clip(0.02, 1))
         for layer, tissue in zip(coarse, order, strict=True):
             layer[planes] = rows[tissue].reshape(-1, *shape[1:])
 
@@ -100,9 +124,11 @@ def membership_priors(warp: Warp, grid: Grid, order: Sequence[int], *, trust_mas
     return found
 
 
-def chances_of(priors: Floats) -> Floats:
-    """The atlas's probabilities that `membership_priors` leant on."""
-    return ((priors - (1 - LEAN)) / LEAN).clip(0, 1)
+def levels_by_priors(values: Floats, priors: Floats, weights: Any) -> Doubles | None:
+    """`tissue_levels` from (3, n) `membership_priors`, by the probabilities that they lean on."""
+    never_ruled_out = int(priors.min(axis=1).argmax())
+    chances = ((priors - (1 - LEAN)) / LEAN).clip(0, 1)
+    return tissue_levels(values, chances, weights, fluid=never_ruled_out)
 
 
 def match_clusters(memberships: Floats, chances: Floats) -> list[int] | None:

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 def with_atlas(image: Image, settings: Settings, auxiliary: AuxiliaryInputs) -> AuxiliaryInputs:
     """`auxiliary` with the atlas placed, and with its mask if the settings ask for the brain.
 
-    If the user chose the mask, a volume that the atlas does not fit is segmented without it.
+    If the user chose the mask, a volume that the atlas does not fit well is segmented without it.
     """
     extract = settings.mask == "brain" and auxiliary.mask is None
     if image.ndim == 2 or not (extract or settings.tissues == "brain"):
@@ -46,6 +46,8 @@ def with_atlas(image: Image, settings: Settings, auxiliary: AuxiliaryInputs) -> 
     except NoBrainError:
         if extract:
             raise
+        return auxiliary
+    if not (extract or placement.sure):
         return auxiliary
     if settings.contrast == "ct":
         placement = replace(placement, ct=True)
@@ -105,17 +107,18 @@ def priors_in_order(
     """The priors of the tissues with these places in `anatomy.names.TISSUES`."""
     from segfcm.anatomy.tissues import membership_priors
 
-    given = settings.mask not in MASK_WORDS
-    return membership_priors(warp_of(image), image.grid, order, trust_mask=given)
+    # A CT's mask ends at the bone, which the atlas cannot improve on.
+    exact = settings.mask not in MASK_WORDS or bool(image.placement and image.placement.ct)
+    return membership_priors(warp_of(image), image.grid, order, trust_mask=exact)
 
 
 def expected_centers(sample: Sample, settings: Settings) -> Centers | None:
-    """Each tissue's median where the atlas is sure of it."""
+    """Each tissue's level where the atlas is sure of it."""
     if sample.priors is None or not _guides(settings):
         return None
-    from segfcm.anatomy.tissues import chances_of, tissue_levels
+    from segfcm.anatomy.tissues import levels_by_priors
 
-    return tissue_levels(sample.features, chances_of(sample.priors), sample.weights)
+    return levels_by_priors(sample.features, sample.priors, sample.weights)
 
 
 def nuclei_of(image: PreprocessedImage, model: Model, clusters: list[int]) -> "Nuclei":

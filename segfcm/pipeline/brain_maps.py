@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from segfcm.anatomy.fractions import mixing_fractions
 from segfcm.anatomy.names import TISSUES
+from segfcm.anatomy.nuclei import add_nuclei
 from segfcm.anatomy.structures import label_structures, structure_table
 from segfcm.anatomy.tissues import LEAN
 from segfcm.errors import InputError
@@ -53,5 +54,8 @@ def fractions_of(prepared: PreprocessedImage, partition: Partition) -> NDArray[n
         rest = (1 - fractions.sum(axis=0)).clip(0)
         for fraction, membership in zip(fractions, partition.memberships, strict=True):
             fraction += rest * as_volume(membership)[prepared.box]
+        clusters = np.argsort(tissues).tolist()
+        nuclei = nuclei_of(prepared, partition.model, clusters)
+        add_nuclei(fractions[clusters[1]], fractions[clusters[2]], nuclei)
     fractions *= prepared.grid.mask
     return prepared.uncrop(fractions)

@@ -5,11 +5,10 @@ from segfcm.lazy import exports
 __all__, __getattr__ = exports(
     __name__,
     bias_field="correct_bias_field",
-    brain_ct="brain_mask_ct",
-    brain_mr="brain_mask_mr",
     contrast="stretch_contrast",
     denoise="denoise_gaussian denoise_median denoise_nlm",
     foreground="foreground_mask",
     homomorphic="correct_homomorphic",
     noise="estimate_noise",
+    **{"segfcm.anatomy.masks": "brain_mask_ct brain_mask_mr"},
 )

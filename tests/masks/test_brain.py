@@ -1,3 +1,5 @@
+"""Brain masks of slices and thin stacks. Volumes are in tests/anatomy."""
+
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -10,8 +12,7 @@ import segfcm
 from segfcm.errors import InputError
 from segfcm.metrics import dice, recall
 from segfcm.parallel import limit_threads
-from segfcm.preprocess.brain_ct import brain_mask_ct
-from segfcm.preprocess.brain_mr import brain_mask_mr
+from segfcm.preprocess import brain_mask_ct, brain_mask_mr
 
 SAMPLES = Path(__file__).parents[2] / "sample_data"
 AIR, WHITE, GREY, FLUID, BONE, MUSCLE, FAT = range(7)
@@ -66,21 +67,21 @@ def assert_found(mask, head):
 
 
 @pytest.mark.parametrize("contrast", LEVELS)
-@pytest.mark.parametrize("spacing", [(0.5, 0.5), (1, 1), (1.5, 1.5, 1.5), (5, 1.2, 1.2)])
+@pytest.mark.parametrize("spacing", [(0.5, 0.5), (1, 1)])
 def test_every_contrast_on_every_grid(contrast, spacing):
     head = phantom(contrast, spacing)
     assert_found(finder(contrast)(head.image, spacing=spacing), head)
 
 
-@pytest.mark.parametrize("spacing", [(1, 1), (2, 2, 2)])
-def test_strong_field_and_noise(spacing):
+def test_strong_field_and_noise():
+    spacing = (1, 1)
     head = phantom("t1", spacing, noise=8, field=0.45)
     assert_found(brain_mask_mr(head.image, spacing=spacing), head)
 
 
 @pytest.mark.parametrize("contrast", ["t1", "ct"])
 def test_axis_order_and_threads_do_not_matter(contrast):
-    image, find = phantom(contrast, (5, 1.2, 1.2)).image, finder(contrast)
+    image, find = phantom(contrast, (5, 1.2, 1.2)).image[19:26], finder(contrast)
     mask = find(image, spacing=(5, 1.2, 1.2))
     turned = find(image.transpose(1, 2, 0), spacing=(1.2, 1.2, 5))
     assert dice(turned, mask.transpose(1, 2, 0)) > 0.99
@@ -96,8 +97,8 @@ def test_a_thin_stack(contrast, depth):
 
 
 @pytest.mark.parametrize("contrast", LEVELS)
-@pytest.mark.parametrize("spacing", [(1, 1), (2, 2, 2)])
-def test_a_stripped_scan_comes_through_whole(contrast, spacing):
+def test_a_stripped_scan_comes_through_whole(contrast):
+    spacing = (1, 1)
     head = phantom(contrast, spacing)
     assert np.array_equal(finder(contrast)(head.image * head.cavity, spacing=spacing), head.cavity)
 
@@ -153,6 +154,18 @@ def test_ct_keeps_bleed_and_calcification_and_drops_the_rim_of_bone():
     mask = brain_mask_ct(hu, **options)
     assert mask[340:380, 280:320].all() and mask[350:362, 220:232].all()
     assert recall(mask, subdural) > 0.85
+
+
+@pytest.mark.parametrize("radius", [35, 70])
+def test_a_slice_of_the_neck_is_refused(radius):
+    y, x = np.ogrid[-100:100, -100:100]
+    streaks = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(200, 200)), 2) > 0.17
+    away = np.hypot(y, x)
+    spine = (away > 0.15 * radius) & (away < 0.3 * radius)
+    neck = np.select([away > radius, spine, (away > radius - 5) | streaks], [0, 8, 190.0], 55)
+    noise = np.random.default_rng(1).normal(0, 3, neck.shape)
+    with pytest.raises(InputError, match="no plausible brain"):
+        brain_mask_mr(np.abs(neck + noise), spacing=(1, 1))
 
 
 def test_a_windowed_ct_is_refused():

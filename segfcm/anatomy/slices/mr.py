@@ -1,4 +1,4 @@
-"""Brain extraction for MR: a watershed finds the skull, and the brain's edge is cut within it.
+"""Brain extraction for MR slices: a watershed finds the skull, and the edge is cut within it.
 
 Lengths are in millimetres, and intensities are relative to the local mean of brain tissue.
 """
@@ -9,16 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from segfcm.anatomy.slices.head import Head, find_head, no_brain
+from segfcm.anatomy.slices.mr_seed import Seed, find_fat, find_seed, relief
 from segfcm.ndimage.boxes import border, bounding_box
 from segfcm.ndimage.components import Components, fill_holes, large_components
 from segfcm.ndimage.filters import blur, wide_mean
 from segfcm.ndimage.morphology import close, dilate, erode, majority, spread
+from segfcm.ndimage.resampling import shrink
 from segfcm.ndimage.types import Floats, Mask, Spacing
 from segfcm.ndimage.watershed import watershed
 from segfcm.preprocess.foreground import foreground_mask
-from segfcm.preprocess.head import Head, find_head, no_brain
-from segfcm.preprocess.mask_inputs import on_plane_or_volume, usable
-from segfcm.preprocess.mr_seed import Seed, find_fat, find_seed, relief
+
+_LEAST_AREA, _PLAINLY_BRAIN = 5, 70  # cm². Muscle is seldom taken for more than the second.
 
 
 @dataclass(frozen=True)
@@ -46,18 +48,8 @@ class _Contrast:
         return (relative > 0.72 * self.dark_fluid) & (relative < self.darker)
 
 
-@on_plane_or_volume
-def brain_mask_mr(
-    array: NDArray[Any], *, spacing: Spacing | None = None, valid: Mask | None = None
-) -> Mask:
-    """The brain and the fluid around it in a T1, T2 or FLAIR image of the head.
-
-    `array` is (y, x) or (z, y, x) in any orientation, `spacing` its voxel size in mm (without it,
-    the head's size gives the scale), and `valid` is False on padding. Returns a boolean array of
-    the same shape; a scan that is already stripped comes through whole. Raises `InputError` if
-    no brain is found.
-    """
-    known = usable(array, valid)
+def mask_mr_slices(array: NDArray[Any], spacing: Spacing | None, known: Mask) -> Mask:
+    """`brain_mask_mr` for a slice or a thin stack, whose `known` voxels are no padding."""
     picks = np.s_[:: array.size // 100_000 | 1]
     sample = array.flat[picks][known.flat[picks]].astype(np.float32)
     if not sample.size:
@@ -71,22 +63,51 @@ def brain_mask_mr(
     solid = air + 0.2 * (subject - air)
 
     head = find_head(image, spacing, solid, (floor, ceiling))
-    head.values[...] = blur(head.values - floor, 0 if head.whole else 0.7, head.spacing)
+    head.values[...] = blur(head.values - floor, 0.7, head.spacing)
     seed = find_seed(head, head.values > solid - floor)
     if seed.stripped:
-        mask = foreground_mask(array, spacing=spacing, valid=valid)
+        mask = foreground_mask(array, spacing=spacing, valid=known)
         # With neither skull nor empty surround, it is a picture of something else.
-        return mask if border(mask).mean() < 0.5 else no_brain()
-    mask = _edge(head, image, floor, *_cavity(head, seed))
-    if mask.ndim == 2:
-        mask = fill_holes(mask)
-    return np.logical_and(mask, known, out=mask)
+        if border(mask).mean() >= 0.5:
+            no_brain()
+        # A neck has no skull either, but only stripping leaves a surround of one value.
+        doubtful = np.mean(image[~mask] == floor) < 0.9
+    else:
+        mask = _edge(head, image, floor, *_cavity(head, seed))
+        mask, doubtful = fill_holes(mask) if mask.ndim == 2 else mask, False
+    area = _area(head, mask)
+    doubtful |= area < _PLAINLY_BRAIN
+    if area < _LEAST_AREA or (doubtful and _is_marbled(head, mask, seed.bright_fluid)):
+        no_brain(", as the slice shows only scalp, face or neck")
+    return mask
+
+
+def _area(head: Head, mask: Mask) -> float:
+    """The largest section of `mask`, in cm²."""
+    plane = tuple(axis for axis in range(mask.ndim) if axis != head.across)
+    return float(np.max(mask.sum(axis=plane)) * np.take(head.voxel, plane).prod() / 100)
+
+
+def _is_marbled(head: Head, mask: Mask, bright_fluid: bool) -> bool:
+    """Whether `mask` is streaked with fat or bone, as muscle is and brain is not.
+
+    White matter is the brightest tissue of a brain with dark fluid, and the darkest otherwise.
+    """
+    inside = shrink(mask[head.box], head.blocks) > 0.5
+    core = erode(inside, 3, head.spacing)
+    if not core.any():
+        return True
+    level = wide_mean(head.values, inside, 10, head.spacing)
+    darkest, dark, bright, brightest = np.quantile(
+        (head.values / level)[core], [0.03, 0.3, 0.7, 0.98]
+    )
+    return bool(dark > 1.55 * darkest if bright_fluid else brightest > 1.4 * bright)
 
 
 def _cavity(head: Head, seed: Seed) -> tuple[Mask, Mask, Floats, _Contrast]:
     """The inside of the skull, the thick tissue in it, that tissue's level, and its contrast."""
     spacing, core = head.spacing, seed.core
-    radius, cut, least = (3, 0.35, 0.05) if head.whole else (2.2, 0.45, 0.014)
+    radius, cut, least = 2.2, 0.45, 0.014
     tissue = core
     # The second round sees the level of the whole brain, where the first saw only the seed's.
     for sigma in (16, 12):
@@ -107,10 +128,9 @@ def _cavity(head: Head, seed: Seed) -> tuple[Mask, Mask, Floats, _Contrast]:
         tissue = alike & cavity
         parts = Components(erode(tissue, radius, spacing))
         likely = (parts.mean(relative) > 0.68) | (parts.mean(dilate(envelope, 5, spacing)) > 0.5)
-        if not head.whole:
-            # The watershed runs around brain, but straight through muscle that was taken for it.
-            leak = parts.contact(dilate(alike & ~cavity, radius + 1.5, spacing), spacing)
-            likely &= leak <= 0.08 + leak[(parts.sizes * (1 - leak) ** 8).argmax()]
+        # The watershed runs around brain, but straight through muscle that was taken for it.
+        leak = parts.contact(dilate(alike & ~cavity, radius + 1.5, spacing), spacing)
+        likely &= leak <= 0.08 + leak[(parts.sizes * (1 - leak) ** 8).argmax()]
         core = parts.select(likely & (parts.sizes >= least * parts.sizes.max()))
         tissue = spread(core, tissue, radius + 2, spacing)
     if not core.any():
@@ -148,10 +168,10 @@ def _edge(
     bulk = erode(tissue, 2, spacing)
     if not contrast.bright_fluid:
         local = head.values / wide_mean(head.values, bulk, 8, spacing)
-        bulk &= local >= np.quantile(local[bulk], 0.15 if head.whole else 0.03)
+        bulk &= local >= np.quantile(local[bulk], 0.03)
     support = blur(large_components(bulk, 0.005), 3, spacing) * dilate(cavity, 2.2, spacing)
     supported = support > 0.09
-    envelope = head.envelope(tissue & supported if head.whole else tissue, 12)
+    envelope = head.envelope(tissue, 12)
     basin = (envelope & cavity) | (erode(cavity, 3.5, spacing) & dilate(envelope, 5, spacing))
 
     def decide(

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from segfcm.anatomy.slices.head import Head, no_brain
 from segfcm.ndimage.components import Components, large_components
 from segfcm.ndimage.filters import blur, wide_mean
 from segfcm.ndimage.morphology import between, close, combine_neighbours, dilate, erode, spread
 from segfcm.ndimage.types import Floats, Mask, Spacing
 from segfcm.ndimage.watershed import pass_heights, watershed
-from segfcm.preprocess.head import Head, no_brain
 
 Layers = NDArray[np.uint8]
 
@@ -45,12 +45,11 @@ def find_seed(head: Head, solid: Mask) -> Seed:
     if not (inside & solid).any() or not (layer == 1).any():
         no_brain()
     shallow = (layer < 4) | head.cut()
-    # Nerves and vessels lead into any volume, but in a slice bone shelters the brain.
-    shelter = np.ones_like(head.values) if head.whole else _shelter(head, layer)
+    shelter = _shelter(head, layer)
     sample = _sample_of_brain(head, inside & solid, layer > 2, shallow, shelter)
     relative = head.values / wide_mean(head.values, sample, 18, spacing)
 
-    radius = 3 if head.whole else 2.5
+    radius = 2.5
     parts = Components(erode((relative > 0.68) & (relative < 1.35), radius, spacing) & (layer > 2))
     overlap = parts.sum(sample)
     if not overlap.any():
@@ -60,7 +59,7 @@ def find_seed(head: Head, solid: Mask) -> Seed:
     middle = np.median(around)
     bright_fluid = bool(np.mean(around > 1.5 * middle) > np.mean(around < 0.6 * middle) + 0.005)
 
-    islands = False if head.whole else _islands(head, core, layer, shelter, bright_fluid)
+    islands = _islands(head, core, layer, shelter, bright_fluid)
     if not bright_fluid:  # What has crept in from outside is no brighter than cortex.
         core = large_components(core & (relative >= np.quantile(relative[core], 0.2)), 0.01)
     core = (core | islands) & (layer > 3)
@@ -82,7 +81,7 @@ def _sample_of_brain(head: Head, inner: Mask, deep: Mask, shallow: Mask, shelter
     bodies, scores, exposure = [], np.zeros(len(levels)), np.zeros(len(levels))
     for index, level in enumerate(levels):
         even = (values > 0.78 * level) & (values < 1.15 * level)
-        parts = Components(erode(even, 3 if head.whole else 1.2, spacing) & deep)
+        parts = Components(erode(even, 1.2, spacing) & deep)
         contact = parts.contact(shallow, spacing)
         merit = parts.sum(inner) * (1 - contact) ** 3 * (0.05 + parts.mean(shelter))
         scores[index], exposure[index] = merit.max(), contact[merit.argmax()]

@@ -1,4 +1,4 @@
-"""What brain extraction for MR and CT share: the head on a coarse grid of known scale."""
+"""What MR and CT slices share: the head on a coarse grid of known scale."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,29 +7,25 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.errors import InputError
+from segfcm.anatomy.edges import refine_mask
+from segfcm.anatomy.placement import NoBrainError
 from segfcm.ndimage.boxes import bounding_box, faces
 from segfcm.ndimage.components import fill_holes, large_components
 from segfcm.ndimage.morphology import between, close
-from segfcm.ndimage.resampling import block_sizes, enlarge, shrink
+from segfcm.ndimage.resampling import block_sizes, shrink
 from segfcm.ndimage.types import Box, Floats, Mask, Spacing
-from segfcm.parallel import map_ranges
 
 _USUAL_WIDTH = 175.0  # mm, of a head whose voxel size is unknown.
 _BELIEVABLE_WIDTHS = 50.0, 400.0
-_SLAB = 70.0  # mm. A thinner stack is open at both ends and is treated slice by slice.
 
 
-def no_brain(reason: str = "") -> NoReturn:
-    raise InputError(
-        f"no plausible brain was found{reason}; "
-        "give a mask with --mask FILE, or use --mask foreground"
-    )
+def no_brain(cause: str = "") -> NoReturn:
+    raise NoBrainError(cause)
 
 
 @dataclass(frozen=True, eq=False)
 class Head:
-    """A box around the head, in blocks of about 2 mm for a volume and 1 mm for a slice."""
+    """A box around the head, in blocks of about 1 mm."""
 
     values: Floats
     spacing: Spacing
@@ -45,11 +41,6 @@ class Head:
         """The size of the image's own voxels, in mm."""
         return np.divide(self.spacing, self.blocks).tolist()
 
-    @property
-    def whole(self) -> bool:
-        """Whether this is a volume deep enough to hold the brain as one connected body."""
-        return self.values.ndim == 3 and self.across is None
-
     def cropped(self, box: Box) -> "Head":
         """The part in `box`, which counts in blocks."""
         within = tuple(
@@ -59,24 +50,10 @@ class Head:
         return replace(self, values=np.ascontiguousarray(self.values[box]), box=within)
 
     def refine(self, decide: Callable[..., Mask], image: NDArray[Any], *maps: NDArray[Any]) -> Mask:
-        """The mask `decide(voxels, *maps)` on the grid of `image`, False outside the box.
-
-        `maps` hold one value a block and are interpolated. The work is done in overlapping slabs,
-        so `decide` may look a few millimetres around a voxel.
-        """
+        """The mask `decide(voxels, *maps)` on the grid of `image`, False outside the box."""
         mask = np.zeros(image.shape, bool)
-        voxels, target, size = image[self.box], mask[self.box], self.blocks[0]
         margin = int(np.ceil(4 / self.spacing[0]))
-
-        def work(start: int, stop: int) -> None:
-            first, last = max(start - margin, 0), stop + margin
-            slab = voxels[first * size : last * size]
-            found = decide(slab, *(enlarge(m[first:last], self.blocks, slab.shape) for m in maps))
-            target[start * size : stop * size] = found[
-                (start - first) * size : (stop - first) * size
-            ]
-
-        map_ranges(work, len(self.values), 6 * margin if image.ndim == 3 else len(self.values))
+        refine_mask(decide, image[self.box], maps, self.blocks, mask[self.box], margin)
         return mask
 
     def envelope(self, mask: Mask, radius: float) -> Mask:
@@ -119,8 +96,8 @@ def find_head(
         for part, n, length in zip(margined, strides, array.shape, strict=True)
     )
     extents = voxel * array.shape
-    across = int(extents.argmin()) if array.ndim == 3 and extents.min() < _SLAB else None
-    blocks = block_sizes(voxel.tolist(), 2.0 if array.ndim == 3 and across is None else 1.1)
+    across = int(extents.argmin()) if array.ndim == 3 else None
+    blocks = block_sizes(voxel.tolist(), 1.1)
     values = shrink(array[box], blocks).clip(*limits)
     if sorted(values.shape)[-2] < 16:
         no_brain()

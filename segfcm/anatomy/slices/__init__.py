@@ -1,0 +1,1 @@
+"""Brain extraction by morphology, for slices and thin stacks, on which no atlas can be placed."""
