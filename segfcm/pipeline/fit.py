@@ -85,8 +85,8 @@ def _plain_fit(source: Source, sample: Sample, start: Start) -> tuple[Fit, Start
         start = start._replace(centers=np.where(start.fixed[:, None], start.centers, expected))
     plain = _solve(source, sample, clusters, start)
     if expected is not None:
-        if (strayed := _strayed(plain.centers, start.centers)).any():
-            start = start._replace(fixed=start.fixed | strayed)
+        if (held := _held_near(plain.centers, start)) is not None:
+            start = held
             plain = _solve(source, sample, clusters, start)
     elif not guided and (anchors := _missing_tissues(source, sample, plain)):
         start = constraints.first_centers(source, sample, clusters, anchors)
@@ -139,10 +139,18 @@ def _solve(source: Source, sample: Sample, clusters: int | str, start: Start | N
         return fit_on(Sample.joined([part.inside() for part in parts]), binned=False)
 
 
-def _strayed(centers: NDArray[np.float64], start: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """Which centres have left their tissue, as a scarce one does for the voxels on a border."""
-    gaps = np.sort(np.linalg.norm(start[:, None] - start, axis=2), axis=1)[:, 1]
-    return np.linalg.norm(centers - start, axis=1) > _FURTHEST_DRIFT * gaps
+def _held_near(centers: NDArray[np.float64], start: Start) -> Start | None:
+    """A start that holds each centre that went too far at its limit; None if none did.
+
+    A scarce tissue's centre leaves it for the voxels on a border.
+    """
+    first, moves = start.centers, centers - start.centers
+    limits = _FURTHEST_DRIFT * np.sort(np.linalg.norm(first[:, None] - first, axis=2), axis=1)[:, 1]
+    lengths = np.linalg.norm(moves, axis=1)
+    if not (strayed := lengths > limits).any():
+        return None
+    moves[strayed] *= (limits[strayed] / lengths[strayed])[:, None]
+    return Start(first + moves, start.fixed | strayed)
 
 
 def _missing_tissues(source: Source, sample: Sample, fitted: Fit) -> dict[int, float]:
