@@ -20,8 +20,9 @@ def tissue(result, name):
 
 
 def assert_tissues(result, classes):
-    assert dice(tissue(result, "grey matter"), np.isin(classes, (GREY, NUCLEI))) > 0.9
-    assert dice(tissue(result, "white matter"), classes == WHITE) > 0.9
+    least = 0.78 if result.contrast == "CT" else 0.9  # CT is smoothed far more.
+    assert dice(tissue(result, "grey matter"), np.isin(classes, (GREY, NUCLEI))) > least
+    assert dice(tissue(result, "white matter"), classes == WHITE) > least
 
 
 @pytest.fixture(scope="module")
@@ -111,7 +112,10 @@ def test_a_model_repeats_its_fit(contrast, tmp_path):
 
 
 def ghosted(array):
-    return 0.6 * array + 0.2 * (np.roll(array, 5, axis=1) + np.roll(array, -3, axis=2))
+    """As if the head had shifted at random between the lines of k-space."""
+    z, y, _ = np.meshgrid(*map(np.fft.fftfreq, SHAPE), indexing="ij", sparse=True)
+    shifts = np.random.default_rng(0).normal(0, 3, y.shape) * (np.abs(y) > 0.03)
+    return np.abs(np.fft.ifftn(np.fft.fftn(array) * np.exp(2j * np.pi * (y + z) * shifts)))
 
 
 @pytest.mark.parametrize(
