@@ -14,7 +14,8 @@ from segfcm.config.resolve import PATH_KEYS
 ROOT = Path(__file__).parents[1]
 NOTICE = "Written by scripts/generate.py. Do not edit."
 PACKAGES = (
-    "batch io preprocess features refine objects microscopy strokes fcm metrics fuzzy_sets view"
+    "batch io preprocess features refine objects microscopy strokes anatomy "
+    "fcm metrics fuzzy_sets view"
 )
 
 

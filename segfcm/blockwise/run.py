@@ -54,7 +54,8 @@ class BlockwiseResult:
 
 
 def segment_blockwise(
-    volume: Any,
+    image: Any,
+    /,
     output: str | os.PathLike[str],
     *,
     channel_axis: Any = io.UNSET,
@@ -64,14 +65,14 @@ def segment_blockwise(
 
     Parameters
     ----------
-    volume : path or array_like
+    image : path or array_like
         A Zarr or OME-Zarr store, or a Zarr, dask or memory-mapped array of shape ([z,] y, x).
     output : str or Path
         The folder for the result.
     channel_axis : int or None, optional
         The axis of an array's channels.
     **settings
-        As for `segfcm.segment`. `mask` may be a store or an array like `volume`. A stage that
+        As for `segfcm.segment`. `mask` may be a store or an array like `image`. A stage that
         needs the whole image is refused.
 
     Returns
@@ -80,7 +81,7 @@ def segment_blockwise(
         Its `labels` and `memberships` are Zarr arrays on disk.
     """
     plain, arrays = split_arrays(settings)
-    found = run_blockwise(volume, Path(output), request(plain), arrays, channel_axis)
+    found = run_blockwise(image, Path(output), request(plain), arrays, channel_axis)
     labels, memberships = (open_volume(Path(output, name)).array for name in (LABELS, MEMBERSHIPS))
     return BlockwiseResult(
         labels, memberships, found.clusters, found.model, found.settings, found.warnings
