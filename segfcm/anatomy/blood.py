@@ -17,7 +17,7 @@ from segfcm.ndimage.subsampling import subsample
 from segfcm.ndimage.types import Floats, Mask, Spacing
 
 # Hounsfield units.
-_CLOT, _MINERAL = 70, 115
+_DENSEST_GREY, _CLOT, _MINERAL = 42, 70, 115
 _CORE, _MARGIN = 8, 3  # How much denser than grey matter a bleed's core and its margin are.
 
 _BLOOMING = 1.5  # mm over which the scanner blurs bone into its neighbours.
@@ -76,14 +76,15 @@ def _blood(hu: Floats, brain: Mask, spacing: Spacing) -> Floats:
     # Past the usual density of a clot, a denser core must not pull the border inwards.
     values = LocalMean(clear, 0.7, spacing)(hu.clip(0, _CLOT) * clear)
     smooth = LocalMean(clear, 1.2, spacing)(values)
-    grey = _grey_density(smooth, hu, trusted, spacing) + _streaks(brain, spacing)
+    bone, streaks = _bone_nearby(hu, spacing), _streaks(brain, spacing)
 
-    excess = smooth - grey - _CORE
-    parts = Components(trusted & (excess > 0))
-    # The cap keeps a speck of calcium from counting for more than blood of its size.
-    cores = parts.select(parts.sum(excess.clip(0, 10)) * np.prod(spacing) > _EVIDENCE[hu.ndim])
-    if cores.any():  # The falx or a sinus that touches a dense bleed is no part of its core.
-        cores &= excess > 0.3 * np.quantile(excess[cores], 0.75)
+    healthy = trusted
+    for _ in range(3):  # A large, faint bleed raises the fit, until it is left out of it.
+        grey = _grey_density(smooth, bone, healthy) + streaks
+        cores = _cores(smooth - grey - _CORE, trusted, spacing)
+        healthy = trusted & ~dilate(cores, 10, spacing)
+        if not (cores.any() and healthy.any()):
+            break
     dense = clear & (values > grey + _MARGIN)
     normal = clear & ~dense & ~dilate(cores, 2, spacing)
     if not (cores.any() and normal.any()):
@@ -95,19 +96,31 @@ def _blood(hu: Floats, brain: Mask, spacing: Spacing) -> Floats:
     return np.where(clear, blood, beside)
 
 
-def _grey_density(smooth: Floats, hu: Floats, trusted: Mask, spacing: Spacing) -> Floats:
+def _cores(excess: Floats, trusted: Mask, spacing: Spacing) -> Mask:
+    """The connected regions that hold enough `excess` to be a bleed."""
+    parts = Components(trusted & (excess > 0))
+    # The cap keeps a speck of calcium from counting for more than blood of its size.
+    cores = parts.select(parts.sum(excess.clip(0, 10)) * np.prod(spacing) > _EVIDENCE[excess.ndim])
+    if cores.any():  # The falx or a sinus that touches a dense bleed is no part of its core.
+        cores &= excess > 0.3 * np.quantile(excess[cores], 0.75)
+    return cores
+
+
+def _bone_nearby(hu: Floats, spacing: Spacing) -> Floats:
+    """With a narrower blur, a subdural bleed would pass for the glow of the bone beside it."""
+    blocks = block_sizes(spacing, 3)
+    bone = shrink((hu.clip(100, 1600) - 100) / 1000, blocks)
+    return enlarge(blur(bone, 12, np.multiply(spacing, blocks).tolist()), blocks, hu.shape)
+
+
+def _grey_density(smooth: Floats, bone: Floats, healthy: Mask) -> Floats:
     """The density that only the densest 15% of normal brain exceed, at each voxel.
 
     Scatter and beam hardening raise it with the bone nearby, by up to 20 HU and differently on
     each scanner. This is a quantile regression on that bone, blind to blood and to fluid.
     """
-    blocks = block_sizes(spacing, 3)
-    steps = np.multiply(spacing, blocks).tolist()
-    bone = shrink((hu.clip(100, 1600) - 100) / 1000, blocks)
-    # A narrower blur would mistake a subdural bleed for the glow of the bone beside it.
-    nearby = enlarge(blur(bone, 12, steps), blocks, hu.shape)
-    index = subsample(np.flatnonzero(trusted), 20_000)
-    observed, bony = smooth.ravel()[index], nearby.ravel()[index]
+    index = subsample(np.flatnonzero(healthy), 20_000)
+    observed, bony = smooth.ravel()[index], bone.ravel()[index]
     design = np.column_stack([np.ones(len(index)), bony])
     level, slope = float(np.median(observed)), 0.0
     for _ in range(10):
@@ -115,7 +128,7 @@ def _grey_density(smooth: Floats, hu: Floats, trusted: Mask, spacing: Spacing) -
         weight = np.where(residual > 0, 0.85, 0.15) / np.maximum(np.abs(residual), 1)
         root = np.sqrt(weight * ((residual > -16) & (residual < 8)))
         level, slope = nnls(design * root[:, None], observed * root)[0].tolist()
-    return level + slope * nearby
+    return min(level, _DENSEST_GREY) + slope * bone
 
 
 def _streaks(brain: Mask, spacing: Spacing) -> Floats:

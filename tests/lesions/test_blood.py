@@ -78,3 +78,11 @@ def test_a_dicom_segmentation_holds_the_bleed(tmp_path):
     seg = pydicom.dcmread(tmp_path / "out/segmentation.dcm")
     assert seg.SegmentSequence[3].SegmentLabel == "lesions"
     assert dice(seg.pixel_array[3] > 0, truth) > 0.93
+
+
+def test_a_large_faint_bleed_is_not_taken_for_normal_brain(skull):
+    hu, depth = (each[14] for each in skull)
+    truth = distance((0, 0, 15))[14] < 42
+    mottle = ndimage.gaussian_filter(np.random.default_rng(1).normal(size=hu.shape), 3)
+    drawn = hu + truth * (17 + 5 * mottle / mottle.std())
+    assert dice(find_blood(drawn, depth > 1.5, SPACING[1:]) > 0.5, truth) > 0.9
