@@ -28,6 +28,7 @@ print(time.perf_counter() - start)
 np.save(sys.argv[1], found["segmentation"].numpy().T.astype("u1"))
 """
 PLAIN = {
+    "tissues": "none",
     "denoise": "none",
     "illumination": "none",
     "flat_centers": False,
@@ -38,7 +39,8 @@ STAGES = {
     "+ non-local means": ["denoise"],
     "+ bias field": ["illumination"],
     "+ centres from flat voxels": ["flat_centers"],
-    "+ spatial term and MRF: **`brain-mr`**": ["method", "mrf"],
+    "+ spatial term and MRF": ["method", "mrf"],
+    "+ the atlas: **`brain-mr`**": ["tissues"],
 }
 
 
@@ -56,7 +58,7 @@ def by_otsu(scan, mask):
 
 
 def by_segfcm(scan, mask, **settings):
-    return segfcm.segment(scan, mask=mask, preset="brain-mr", **settings).labels
+    return segfcm.segment(scan, spacing=(1, 1, 1), mask=mask, preset="brain-mr", **settings).labels
 
 
 def main():
@@ -89,6 +91,7 @@ def main():
     with tempfile.TemporaryDirectory() as work:
         words = [data.folder / "t1_pn3_rf20.nii.gz", "--preset", "brain-mr", "-o", work]
         masks = {"mask given": ["--mask", data.folder / "brainmask.nii.gz"], "whole head": []}
+        masks["whole head, with structures"] = ["--maps", "structures"]
         for name, mask in masks.items():
             taken, peak = min(command(*words, *mask) for _ in range(3))
             row(f"The command, {name}", duration(taken), f"{peak:.0f} MB")

@@ -14,6 +14,7 @@ class BrainWeb:
     def __init__(self, data: Path):
         self.folder = data / "brainweb"
         self.truth, self.mask = self.load("truth3"), self.load("brainmask") > 0
+        self.scored = (self.truth > 0) & (self.load("nuclei") == 0)
         t1, rng = self.load("t1_pn3_rf20"), np.random.default_rng(7)
         field = ndimage.zoom(rng.normal(size=(3, 3, 3)), np.divide(t1.shape, 3), mode="nearest")
         field = 0.8 + 0.4 * (field - field[self.mask].min()) / np.ptp(field[self.mask])
@@ -29,9 +30,12 @@ class BrainWeb:
         return segfcm.read(self.folder / f"{name}.nii.gz").array
 
     def dice(self, labels, name=""):
-        """Mean Dice over the three tissues, for labels that ascend with intensity."""
-        truth = self.truth[self.truth > 0]
-        found = 4 - labels[self.truth > 0] if name == "T2" else labels[self.truth > 0]
+        """Mean Dice over the three tissues, for labels that ascend with intensity.
+
+        BrainWeb calls much of the thalamus white matter, so the deep nuclei are not scored.
+        """
+        truth = self.truth[self.scored]
+        found = 4 - labels[self.scored] if name == "T2" else labels[self.scored]
         pairs = [(found == k, truth == k) for k in (1, 2, 3)]
         return np.mean([2 * (a & b).sum() / (a.sum() + b.sum()) for a, b in pairs])
 

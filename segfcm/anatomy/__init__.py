@@ -4,6 +4,9 @@ from segfcm.lazy import exports
 
 __all__, __getattr__ = exports(
     __name__,
+    blood="find_blood",
+    coregistration="register_channel",
+    hyperintensities="find_hyperintensities",
     cavity="intracranial_mask",
     fractions="mixing_fractions",
     placement="place_atlas",

@@ -23,6 +23,14 @@ def recognise_head(image: Image) -> Recognition:
 
     Slices, thin stacks and images of the wrong size are ruled out before any work is done.
 
+    Parameters
+    ----------
+    image : Image
+
+    Returns
+    -------
+    Recognition
+
     Examples
     --------
     >>> import numpy as np

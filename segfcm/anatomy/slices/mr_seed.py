@@ -142,11 +142,15 @@ def _is_stripped(
     darkest = combine_neighbours(relative, np.minimum, range(relative.ndim))
     surface = np.clip(0.7 * np.median(relative[layer == 1]), 0.24, 0.4)
     brightness = np.median(darkest[line]) / surface  # About 0.3 for a skull and 1.3 without.
+    # A scalp is brighter than the brain, or far darker if its fat is suppressed.
+    under_surface = np.median(relative[layer == 2]) if (layer == 2).any() else 1
+    if under_surface < 0.4:
+        return False
     air = relative[layer == 0]
     if np.count_nonzero(air > 0.005) >= 0.6 * air.size:
         # Stripping would have cleared the air. Noise may have been added, but on T2 it is unsafe
         # to assume so, as fluid and marrow hide the skull.
-        return bool(brightness > 1.1 and not bright_fluid)
+        return bool(brightness > 1.1 and under_surface < 1.05 and not bright_fluid)
     scalp = relative[~dilate(inside, 5, spacing)].sum() / relative[inside].sum()
     return bool(brightness > np.interp(scalp, [0.03, 0.15, 0.3], [0.45, 0.65, 0.85]))
 
