@@ -13,6 +13,7 @@ from segfcm.anatomy.warp import Warp, from_box
 from segfcm.fcm.samples import Samples
 from segfcm.ndimage.types import Box, Floats, Mask
 
+_SLACK = 0.05  # Of the squared gap between grey and white, added to every squared distance.
 _NEAR, _WITHIN = 0.02, 0.1  # Probabilities of a nucleus at which its say begins, and is whole.
 
 
@@ -52,7 +53,9 @@ def find_nuclei(stack: Floats, mask: Mask, warp: Warp, levels: NDArray[np.float6
     priors[FLUID] = 0  # Intensity alone tells fluid, so that a lacune stays fluid.
     priors[WHITE] += 0.01
     # Centres lie so close here that a voxel on one of them must not overrule the prior.
-    blur = np.full((1, len(say)), 0.02 * np.square(levels[GREY] - levels[WHITE]).sum(), np.float32)
+    blur = np.full(
+        (1, len(say)), _SLACK * np.square(levels[GREY] - levels[WHITE]).sum(), np.float32
+    )
     samples = Samples(values, penalty=blur, prior=np.square(priors))
     return Nuclei(box, where, samples.memberships(centers), say)
 

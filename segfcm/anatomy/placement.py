@@ -21,7 +21,7 @@ from segfcm.ndimage.types import Floats, Mask, Spacing
 
 _ROUGH = Level("head_blurred", 8, 14, 8, 10), Level("head", 8, 10, 6, 15)
 _FINE = Level("head", 4, 6, 4, 6)
-_DEEP = Level("deep", 4, 6, 3, 15)
+_DEEP = Level("deep", 4, 6, 3.2, 16)
 _ROUGH_MARGIN, _FINE_MARGIN = 14, 8  # mm outside the cavity. The scalp beyond varies too much.
 _GAIN_WIDTH = 18  # mm.
 _LEAST_POSE_GAIN, _LEAST_FIT, _GOOD_FIT = 0.12, 0.21, 0.28  # Nats.
