@@ -12,6 +12,7 @@ from segfcm.image import Image
 from segfcm.ndimage.filters import blur
 from segfcm.ndimage.morphology import dilate, erode, spread
 from segfcm.ndimage.types import Floats, Mask
+from segfcm.parallel import map_ranges, map_threads
 
 _INSIDE = 0.4  # Under a half, since a blur wears a convex body away.
 _CAVITY_RADIUS = 4.5  # mm. A thinner layer of what looks like fluid may be bone.
@@ -58,20 +59,24 @@ def _chance(placement: Placement) -> Floats:
     """The posterior probability that each block of the scan is intracranial."""
     near, warp = placement.near, placement.warp.after(placement.scan.to_image)
     steps, binning = steps_of(warp.matrix), mixture.Binning(placement.values[thinned(near)])
-    bins, sample = binning(placement.values), thinned(near)
-    histograms = mixture.learn(warp.priors(atlas_volume("head"), sample), bins[sample])
+    values, sample = placement.values, thinned(near, 3)
+    histograms = mixture.learn(warp.priors(atlas_volume("head"), sample), binning(values[sample]))
     chance = np.zeros(near.shape, np.float32)
 
     def fill(planes: slice, priors: Floats) -> None:
-        classes = mixture.posteriors(priors, bins[planes][near[planes]], histograms)
+        classes = mixture.posteriors(priors, binning(values[planes][near[planes]]), histograms)
         chance[planes][near[planes]] = np.einsum("nk->n", classes[:, INTRACRANIAL])
 
     warp.map_priors(atlas_volume("head"), near, fill)
-    chance = blur(chance, 2, steps)
+    chance, smooth = map_threads(
+        lambda each: blur(*each, steps), [(chance, 2), (placement.values, 1.5)]
+    )
 
     # The atlas follows the brain's surface into an old infarct. The affine map alone does not.
     like_fluid = histograms[:, FLUID] > 0.3 * histograms[:, FLUID].max()
-    fluid = like_fluid[binning(blur(placement.values, 1.5, steps))] & (chance < 0.9)
+    fluid = chance < 0.9
+    slabs = map_ranges(lambda a, b: like_fluid.take(binning(smooth[a:b])), len(smooth), 16)
+    fluid &= np.concatenate(slabs)
     dent = cavity_prior(Warp(warp.matrix), fluid) > 0.5
     core = erode(dent, _CAVITY_RADIUS, steps) & (chance < 0.5)
     if not core.any():

@@ -23,7 +23,7 @@ _MOST_OVERLAP = 1.0
 def coverage(placement: Placement) -> float:
     """The share of the intracranial space that lies in the field of view."""
     volume = atlas_volume("head_blurred")
-    cavity = volume.layers[::2, ::2, ::2, INTRACRANIAL].sum(axis=-1) > 200
+    cavity = volume.layers[::2, ::2, ::2, INTRACRANIAL].sum(axis=-1, dtype=np.uint16) > 200
     points = np.argwhere(cavity) * 2 * volume.step + volume.origin
     back = np.linalg.inv(placement.pose.matrix @ placement.scan.to_world)
     places = transformed(back, points.T).T + 0.5

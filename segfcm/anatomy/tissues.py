@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from segfcm.anatomy import atlas
 from segfcm.anatomy.atlas import atlas_volume
 from segfcm.anatomy.names import CSF, GREY, WHITE
-from segfcm.anatomy.warp import Warp, from_blocks, probabilities
+from segfcm.anatomy.warp import Warp, from_blocks
 from segfcm.grid import Grid
 from segfcm.ndimage.resampling import block_sizes, enlarge
 from segfcm.ndimage.subsampling import subsample
@@ -50,8 +50,7 @@ def atlas_sample(grid: Grid, warp: Warp) -> AtlasSample:
     index = subsample(grid.sample, _SAMPLES)
     where = np.zeros(grid.mask.shape, bool)
     where.reshape(-1)[index] = True
-    volume = atlas_volume("head")
-    return AtlasSample(index, _chances(probabilities(volume, warp.places(where, volume))))
+    return AtlasSample(index, _chances(warp.priors(atlas_volume("head"), where)))
 
 
 def tissue_levels(

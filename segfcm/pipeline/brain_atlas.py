@@ -5,6 +5,7 @@ The atlas is imported only once there is a volume to place it on.
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from segfcm.config import Settings
 from segfcm.config.settings import MASK_WORDS
 from segfcm.fcm.samples import Centers
+from segfcm.grid import Grid
 from segfcm.image import Image
 from segfcm.kernels import Array, beside, to_host
 from segfcm.model import Model
@@ -25,6 +27,9 @@ if TYPE_CHECKING:
     from segfcm.anatomy.nuclei import Nuclei
     from segfcm.anatomy.tissues import AtlasSample
     from segfcm.anatomy.warp import Warp
+
+# Four stages of a run ask for the same sample.
+_samples: "WeakKeyDictionary[Grid, AtlasSample]" = WeakKeyDictionary()
 
 
 def with_atlas(image: Image, settings: Settings, auxiliary: AuxiliaryInputs) -> AuxiliaryInputs:
@@ -70,7 +75,9 @@ def sample_of(image: PreprocessedImage) -> "AtlasSample":
     """What the atlas expects at some voxels of an image that has a placement."""
     from segfcm.anatomy.tissues import atlas_sample
 
-    return atlas_sample(image.grid, warp_of(image))
+    if image.grid not in _samples:
+        _samples[image.grid] = atlas_sample(image.grid, warp_of(image))
+    return _samples[image.grid]
 
 
 def local_field(image: PreprocessedImage, stack: NDArray[np.float32]) -> "LocalField | None":

@@ -51,6 +51,7 @@ def fractions_of(prepared: PreprocessedImage, partition: Partition) -> NDArray[n
         # What intensity gives to a tissue that cannot be there goes by the memberships.
         possible = priors_in_order(prepared, partition.model.settings, tissues)
         fractions *= np.minimum(possible / (1 - LEAN), 1, out=possible)
+        del possible  # It is as large as the result.
         rest = (1 - fractions.sum(axis=0)).clip(0)
         for fraction, membership in zip(fractions, partition.memberships, strict=True):
             fraction += rest * as_volume(membership)[prepared.box]
