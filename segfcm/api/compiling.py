@@ -77,6 +77,6 @@ def _blobs(side: int) -> NDArray[np.float32]:
 def _head() -> Image:
     """The atlas as a T1 scan."""
     atlas = atlas_volume("head")
-    values = atlas.layers[::2, ::2, ::2] @ np.float32(_T1_LEVELS) / 255
+    values = atlas.layers[::2, ::2, ::2] @ np.array(_T1_LEVELS) / 255
     affine = np.diag([*[2.0 * atlas.step] * 3, 1])
     return Image(_noisy(values), geometry=Geometry(affine, calibrated=True, oriented=True))

@@ -216,7 +216,7 @@ def write(stem: Path, maps: NDArray[Any], like: Image) -> Path:
     layout: dict[str, Any] = {
         "shape": (*kept.values(), *plane),
         "dtype": maps.dtype,
-        "imagej": not large and maps.dtype != np.uint32,  # ImageJ's own layout holds neither.
+        "imagej": not large and maps.dtype != np.uint32,  # ImageJ has no BigTIFF or uint32.
         "bigtiff": large,
         "photometric": "minisblack",
         "resolution": resolution,

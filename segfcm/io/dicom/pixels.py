@@ -65,7 +65,8 @@ def _open(header: Header, palette: bool) -> Decode:
     except NotImplementedError:
         raise InputError(f"is compressed as {syntax.name}; export it uncompressed") from None
     data, count = element.value, int(header.number("NumberOfFrames") or 1)
-    options = dict(_pixel_options(*map(header.get, _PIXEL_MODULE)), number_of_frames=count)
+    options = _pixel_options(*map(header.get, _PIXEL_MODULE)).copy()
+    options["number_of_frames"] = count
     options |= {"pixel_keyword": PIXEL_KEYWORDS[element.tag], "pixel_vr": element.VR}
     shape, bits = (options["rows"], options["columns"]), options["bits_allocated"]
     model = options["photometric_interpretation"]
