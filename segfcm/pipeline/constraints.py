@@ -108,6 +108,9 @@ def membership_prior(sample: Sample, given_order: NDArray[np.intp]) -> NDArray[n
         prior = np.ones((clusters, sample.features.shape[1]), np.float32)
     else:
         rows = sample.priors if len(sample.priors) == clusters else _padded(sample.priors, clusters)
+        in_order = (np.diff(given_order) == 1).all()
+        if in_order and sample.seeds is None and rows[0].min() > 0:  # Spare a copy of the image.
+            return rows
         prior = rows[given_order]
         prior[:, ~prior.any(axis=0)] = 1
     if sample.seeds is not None:
