@@ -1,6 +1,6 @@
 """Linear filters: the Gaussian blur, local means, and any filter given by offsets and weights."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -66,16 +66,22 @@ def blur(
     for axis, (step, length) in enumerate(zip(steps, volume.shape, strict=True)):
         width = sigma / step
         if reach := min(int(3 * width + 0.5), length - 1):
-            taps = np.arange(-reach, reach + 1)
-            weights = np.exp(-0.5 * (taps / width) ** 2)
-            weights /= weights.sum()
-            offsets = np.outer(taps, np.arange(3) == axis)
-            volume = correlate(volume, offsets, weights.astype(np.float32))
+            offsets, weights, cover = _gaussian(width, reach, axis, length)
+            volume = correlate(volume, offsets, weights)
             if not zero_border:
-                cover = np.convolve(np.ones(length), weights)[reach:-reach].astype(np.float32)
                 for end in (slice(reach), slice(max(length - reach, reach), None)):
                     volume.swapaxes(axis, 2)[..., end] /= cover[end]
     return volume.reshape(array.shape)
+
+
+@lru_cache(maxsize=64)  # A registration blurs small grids hundreds of times.
+def _gaussian(width: float, reach: int, axis: int, length: int) -> tuple[Offsets, Floats, Floats]:
+    """The taps along `axis`, and the sum of those that fall inside the array at each place."""
+    taps = np.arange(-reach, reach + 1)
+    weights = np.exp(-0.5 * (taps / width) ** 2)
+    weights /= weights.sum()
+    cover = np.convolve(np.ones(length), weights)[reach:-reach]
+    return np.outer(taps, np.arange(3) == axis), weights.astype("f4"), cover.astype("f4")
 
 
 class LocalMean:
