@@ -15,6 +15,7 @@ import numpy as np
 from measure import duration, heading, row, seconds, timed
 from scipy import ndimage
 from skimage import color, data, draw, filters, graph, segmentation, transform
+from skimage.measure import label as connected
 
 import segfcm
 
@@ -115,6 +116,35 @@ def compare(folders):
         row(f"{folder.name} ({len(figures['segfcm'])})", *texts)
 
 
+def corrected(rgb, truth, rng):
+    """The figures of one stroke in the largest wrong patch of a result with four clusters."""
+    before = segfcm.segment(rgb, channel_axis=-1, clusters=4).labels
+    shares = ndimage.mean(truth, before, np.arange(1, 5))
+    is_object = np.append(False, (shares > 0.5) | (shares == shares.max()))
+    wrong = is_object[before] != truth
+    parts = connected(before * ndimage.binary_opening(wrong, iterations=3))
+    sizes = np.bincount(parts.ravel())
+    sizes[(sizes > truth.size / 8) | (np.arange(len(sizes)) == 0)] = 0
+    if sizes.max() < 300:
+        return None
+    patch = parts == sizes.argmax()
+    side, gap = truth[patch].mean() > 0.5, ndimage.distance_transform_edt(~patch)
+    label = before.flat[np.where(is_object[before] == side, gap, np.inf).argmin()]
+    stroke = scribble(patch, rng) * label
+    after = segfcm.segment(rgb, channel_axis=-1, clusters=4, corrections=stroke).labels
+    spoilt = (after != before) & (truth != side)
+    return np.mean(stroke[patch] > 0), np.mean(after[patch] == label), spoilt.sum() / patch.sum()
+
+
+def corrections(folders):
+    columns = ("Painted", "Mended", "Spoilt")
+    heading("One correction: mean shares of the wrong patch's area", "Pictures", *columns)
+    for folder in folders:
+        rng = np.random.default_rng(0)
+        rows = [each for rgb, truth, _ in cases(folder) if (each := corrected(rgb, truth, rng))]
+        row(f"{folder.name} ({len(rows)})", *(f"{each:.2f}" for each in np.mean(rows, axis=0)))
+
+
 def megapixel():
     rgb = (255 * transform.resize(data.astronaut(), (1000, 1000))).astype(np.uint8)
     helmet = np.zeros((1000, 1000), bool)
@@ -145,6 +175,7 @@ def main():
     megapixel()
     if folders:
         compare(folders)
+        corrections(folders)
 
 
 if __name__ == "__main__":

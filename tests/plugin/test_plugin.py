@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import threading
@@ -20,6 +21,7 @@ napari = pytest.importorskip("napari")
 if sys.platform == "linux" and not os.environ.get("DISPLAY"):
     pytest.skip("napari needs a screen", allow_module_level=True)
 
+import npe2  # noqa: E402
 from qtpy.QtCore import QPoint, Qt  # noqa: E402
 from qtpy.QtTest import QTest  # noqa: E402
 from qtpy.QtWidgets import QApplication, QFileDialog  # noqa: E402
@@ -28,6 +30,12 @@ SAMPLES = Path(__file__).parents[2] / "sample_data"
 Z, Y, X = np.indices((9, 90, 120))
 LEFT, RIGHT = (np.sqrt(9 * (Z - 4) ** 2 + (Y - 35) ** 2 + (X - x) ** 2) < 18 for x in (32, 88))
 VOLUME = (60 + 100 * (LEFT | RIGHT) + np.random.default_rng(0).normal(0, 6, X.shape)).astype("u1")
+
+
+@pytest.fixture(autouse=True)
+def plugins():
+    """Only a window looks for plug-ins by itself."""
+    npe2.PluginManager.instance().discover()
 
 
 @pytest.fixture
@@ -158,6 +166,17 @@ def test_a_result_folder_lies_on_its_input(tmp_path, name):
         )
 
 
+def test_each_series_of_a_folder_and_the_first_of_several_volumes_are_opened(tmp_path):
+    for name in ("brain.dcm", "head_ct.dcm"):
+        shutil.copy(SAMPLES / name, tmp_path)
+    series = napari.components.ViewerModel().open(tmp_path, plugin="segfcm")
+    assert sorted(layer.data.shape for layer in series) == [(256, 256), (512, 512)]
+    volumes = np.stack([VOLUME.T, VOLUME.T // 2], axis=-1)
+    nibabel.save(nibabel.Nifti1Image(volumes, np.eye(4)), tmp_path / "echoes.nii")
+    (first,) = napari.components.ViewerModel().open(tmp_path / "echoes.nii", plugin="segfcm")
+    assert (first.data == VOLUME).all()
+
+
 def test_the_front_is_up_and_the_patient_s_right_is_on_the_left(scan):
     (layer,) = napari.components.ViewerModel().open(scan, plugin="segfcm")
     _, down, rightward = np.subtract(layer.data_to_world((0, 1, 1)), layer.data_to_world((0, 0, 0)))
@@ -207,6 +226,4 @@ def test_a_run_shows_its_stage_off_the_gui_thread_and_stops_on_cancel(viewer, pa
 
 
 def test_the_manifest_is_valid():
-    from npe2 import PluginManifest
-
-    PluginManifest.from_distribution("segfcm").validate_imports()
+    npe2.PluginManifest.from_distribution("segfcm").validate_imports()
