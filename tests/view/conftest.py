@@ -27,7 +27,7 @@ def samples():
 
 @pytest.fixture(scope="session")
 def phantom():
-    return segfcm.segment(SAMPLES / "phantom.nii.gz", clusters=3)
+    return segfcm.segment(SAMPLES / "phantom.nii.gz", preset="scan", clusters=3)
 
 
 @pytest.fixture(scope="session")

@@ -81,7 +81,9 @@ def test_convergence_and_counts(phantom):
 
 
 def test_stages(samples):
-    result = segfcm.segment(samples / "phantom.nii.gz", clusters=3, illumination="bias-field")
+    result = segfcm.segment(
+        samples / "phantom.nii.gz", preset="scan", clusters=3, illumination="bias-field"
+    )
     axes = result.plot("stages")
     assert [ax.get_title() for ax in axes[0]] == ["input", "denoised", "corrected"]
     assert axes[1, 1].images[0].get_array().std() > 0

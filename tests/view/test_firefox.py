@@ -35,7 +35,7 @@ def firefox(tmp_path_factory):
 @pytest.fixture
 def out(phantom, tmp_path):
     cases = [view.IndexCase(name, tmp_path / name) for name in "abc"]
-    result = segfcm.segment(phantom.image, clusters=3, report=True)
+    result = segfcm.segment(phantom.image, preset="scan", clusters=3, report=True)
     for case in cases:
         result.save(case.folder)
     return view.write_index(tmp_path, cases).parent
