@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from segfcm import io
 from segfcm.api.auxiliary import AuxiliaryLoader
 from segfcm.api.models import with_model
 from segfcm.config import Request, Settings
 from segfcm.config.idle import idle_settings
-from segfcm.errors import SettingsError
+from segfcm.errors import InputError, SettingsError
 from segfcm.image import Image
 from segfcm.model import Model
 from segfcm.parallel import limit_threads, map_threads
@@ -21,6 +21,9 @@ from segfcm.pipeline.auxiliary import AuxiliaryInputs
 from segfcm.pipeline.choose import Choice, choose_preset, without_idle_colour
 from segfcm.pipeline.strokes import preset_for_seeds
 from segfcm.progress import stage
+
+if TYPE_CHECKING:
+    from segfcm.anatomy.placement import Placement
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +36,7 @@ class Job:
     auxiliary_files: tuple[Path, ...] = ()
     model: Model | None = None
     """The model to apply, if there is to be no fit."""
-    preset_reason: str | None = None
+    preset_reason: str = ""
     """Why the preset was chosen, if the user named none."""
     shared_folder: Path | None = None
     """A batch's output. Of a file outside it, result.json holds only the name."""
@@ -81,9 +84,7 @@ def plan(
         image = _as_image(given, early, channel_axis)
         image = without_idle_colour(image, early, len(model.normalisation.scale) if model else None)
         loader = AuxiliaryLoader(image, arrays)
-        preset, reason, placement = (
-            (asked.preset, None, None) if asked.preset else _choice(image, asked, loader)
-        )
+        preset, reason, placement = _choice(image, asked, loader)
         settings = asked.settings(preset)
         if settings.series is not None and image.source and image.source.format == "dicom":
             # A UID or a description may identify the patient, so the series' id is recorded.
@@ -100,10 +101,29 @@ def plan(
 
 
 def _choice(image: Image, asked: Request, loader: AuxiliaryLoader) -> Choice:
+    """The preset that the user or a model names, with no reason; or else the image's own."""
+    if asked.preset:
+        by_model = "preset" not in asked.chosen
+        return Choice(asked.preset, "", _same_subject(image, asked) if by_model else None)
     settings = asked.settings()
     seeds = loader.strokes("seeds", settings.seeds)
     marked = seeds and preset_for_seeds(image, settings, seeds.numbers)
     return marked or choose_preset(image, asked)
+
+
+def _same_subject(image: Image, asked: Request) -> "Placement | None":
+    """Refuse an image that shows another subject than a model's. Return any atlas placed on it."""
+    expected = asked.settings()
+    if expected.tissues == "none":
+        return None
+    own = choose_preset(image)
+    if Request({}).settings(own.preset).tissues not in ("none", expected.tissues):
+        name = f"{image.source.path}: " if image.source else ""
+        raise InputError(
+            f"{name}{own.reason}, but the model is of the preset {expected.preset}; leave this "
+            f"image out, or add --preset {expected.preset} to apply the model all the same"
+        )
+    return own.placement
 
 
 def _as_image(given: Any, settings: Settings, channel_axis: Any) -> Image:

@@ -1,6 +1,7 @@
 """The steps of a cohort fit that run in a worker. `cohort.py` calls them in turn."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from segfcm.api.models import model_text
 from segfcm.api.segment import naming
@@ -25,7 +26,7 @@ def fit_reference(case: Case, asked: Request) -> tuple[Model, dict[str, str]]:
 
 def sample(case: Case, asked: Request, reference: Model, size: int) -> tuple[Pool, dict[str, str]]:
     """What a case adds to the pool, and its files' stamps."""
-    job = job_for(case, asked.choosing(preset=reference.settings.preset))
+    job = job_for(case, replace(asked, of_model={"preset": reference.settings.preset}))
     with limit_threads(job.settings.threads):
         _, source = source_of(job.image, job.settings, job.auxiliary, reference)
         return Pool.of(source, reference, size), stamps(files_of(job))

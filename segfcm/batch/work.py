@@ -28,6 +28,9 @@ def job_for(case: Case, asked: Request) -> Job:
     """Read a case and what is paired with it."""
     paired = {key: value for key, value in case.paired.items() if key != "truth"}
     asked = asked.choosing(**paired)
+    if not (asked.preset or "model" in asked.chosen):
+        # Each case gets its own preset, so a setting may be meant for the others only.
+        asked = replace(asked, stored=frozenset(asked.chosen))
     if not case.slices and case.sidecars is None:
         return plan(case.path, asked)
     early = asked.settings()

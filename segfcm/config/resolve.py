@@ -35,7 +35,7 @@ class Request:
 
     chosen: Mapping[str, Any]
     stored: frozenset[str] = frozenset()
-    """The chosen settings that come from a file, and not from a flag or keyword."""
+    """The chosen settings that are meant for many images, as those of a pipeline file are."""
     of_model: Mapping[str, Any] = field(default_factory=dict)
     """The settings of the model that is to be applied."""
 
@@ -65,7 +65,7 @@ class Request:
     def check_effects(self, settings: Settings, idle: Mapping[str, str]) -> list[str]:
         """Refuse a chosen setting that is among `idle`, which gives the reason for each.
 
-        One from a file gets a note instead, since a stored pipeline must go on running.
+        A stored one gets a note instead.
         """
         usual = replace(self, chosen={}).settings(settings.preset)
         notes = []

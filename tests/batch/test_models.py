@@ -1,6 +1,7 @@
 """Model files, and one model for a cohort."""
 
 import json
+import shutil
 from pathlib import Path
 
 import nibabel
@@ -160,3 +161,21 @@ def test_a_model_that_suits_an_image_poorly_says_so():
 def test_an_mr_is_refused_under_a_ct_model():
     with pytest.raises(InputError, match="modality MR"):
         segment(SAMPLES / "brain.dcm", model=segment(SAMPLES / "head_ct.dcm").model)
+
+
+def test_another_subject_fails_in_a_cohort_and_adds_nothing_to_its_model(tmp_path, out):
+    (folder := tmp_path / "in").mkdir()
+    for name in ("brain.dcm", "nuclei.png"):
+        shutil.copyfile(SAMPLES / name, folder / name)
+    brain, cells = batch.run(folder, out, cohort=True)
+    assert "the model is of the preset brain-mr" in cells["error"]
+    alone = segment(SAMPLES / "brain.dcm").clusters[1].count
+    assert (brain["warnings"], brain["count_2"]) == ("", pytest.approx(alone, rel=0.005))
+
+
+def test_a_setting_for_some_cases_of_a_mixed_batch_fails_no_other(tmp_path, out, picture):
+    picture(tmp_path / "in/a.png")
+    shutil.copyfile(SAMPLES / "brain.dcm", tmp_path / "in/b.dcm")
+    stripes, brain = batch.run(tmp_path / "in", out, mrf_strength=3)
+    assert (stripes["status"], brain["warnings"]) == ("ok", "")
+    assert "mrf_strength has no effect" in stripes["warnings"]
