@@ -26,6 +26,7 @@ def scripts(data, ants, scratch):
         "features": ["--outex", data / "outex"],
         "microscopy": [data / "kinds", "--only", "speed"],
         "body_ct": [data / "kinds" / "ct"],
+        "strokes": [data / "kinds" / name for name in ("ultrasound", "dermoscopy", "photos")],
         "formats": [],
         "report": [data],
         "batch": [scratch, "--rerun", "10000"],
