@@ -1,5 +1,6 @@
 """The whole pipeline for one image in memory: preprocess, sample, fit, predict."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,9 @@ def partition(
     )
     found = TISSUES[settings.tissues].review(image, settings, prepared, found)
     found = strokes.with_strokes(found, prepared, auxiliary)
-    return with_outputs(Run(image, settings, auxiliary, prepared, found))
+    found = with_outputs(Run(image, settings, auxiliary, prepared, found))
+    # Corrections and lesions change labels after the centres were measured.
+    return found if found.labels is labels else _with_measured_centers(found, image)
 
 
 def _fit_and_predict(
@@ -90,21 +93,23 @@ def described(
     contrast, tissues = TISSUES[settings.tissues].names(image, settings, centers)
     if known_names:  # A tissue that is absent has no centre to report.
         tissues, centers = known_names, np.full_like(centers, np.nan)
-    if not settings.fix_centers:
-        _measure_centers(centers, all_channels(image, further), labels, image.colour)
     warnings = (*image.notes, *warnings, *record.warnings)
     found = labels, memberships, centers, model, record, contrast, tissues
     channels = tuple(channel.values for channel in further)
-    return Partition(*found, warnings=warnings, further_channels=channels)
+    partition = Partition(*found, warnings=warnings, further_channels=channels)
+    return _with_measured_centers(partition, image)
 
 
-def _measure_centers(
-    centers: NDArray[np.float64], channels: list[NDArray[Any]], labels: NDArray[Any], colour: bool
-) -> None:
+def _with_measured_centers(partition: Partition, image: Image) -> Partition:
     """Replace the centre of each label that has voxels by their median, or their mean colour.
 
     A fitted centre is of the denoised, corrected and clipped image, which the user never sees.
     """
+    if partition.model.settings.fix_centers:
+        return partition
+    labels, centers = partition.labels, partition.centers.copy()
+    channels = [*all_channels(image), *partition.further_channels]
+    middle: Any = np.mean if image.colour else np.median
     step = max(round((labels.size / _MEASURED_VOXELS) ** (1 / labels.ndim)), 1)
     spread = (slice(None, None, step),) * labels.ndim
     few_labels = labels[spread].ravel()
@@ -116,7 +121,8 @@ def _measure_centers(
             members = labels == label
             values = [channel[members] for channel in channels]
         if len(values[0]):
-            center[:] = [(np.mean if colour else np.median)(each.astype(float)) for each in values]
+            center[:] = [middle(each.astype(float)) for each in values]
+    return replace(partition, centers=centers)
 
 
 def stage_images(
