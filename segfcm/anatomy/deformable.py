@@ -51,9 +51,10 @@ def deform(values: Floats, where: Mask, warp: Warp, level: Level) -> Warp:
     spacing, to_cells = (voxel * blocks).tolist(), np.linalg.inv(from_blocks(blocks))
     shape = tuple(max(-(-n // size), 2) for n, size in zip(where.shape, blocks, strict=True))
     residual = Warp(np.zeros((4, 4)), warp.shifts, warp.to_shifts).after(from_blocks(blocks))
-    shifts = residual.places(np.ones(shape, bool)).reshape(3, *shape)
+    shifts = np.ascontiguousarray(residual.places(np.ones(shape, bool)).T).reshape(*shape, 3)
+    warp = Warp(warp.matrix, shifts, to_cells)  # The steps change `shifts` in place.
     halves = _halves(values, where, blocks, shape)
-    histograms, velocity = mixture.flat_histograms(), np.zeros_like(shifts)
+    histograms, velocity = mixture.flat_histograms(), np.zeros((3, *shape), np.float32)
     damping = np.float32(_DAMPING * np.prod(blocks) / 2 * volume.step**2)
     spread = partial(blur, sigma=level.fluid, spacing=spacing, zero_border=True)
 
@@ -63,22 +64,26 @@ def deform(values: Floats, where: Mask, warp: Warp, level: Level) -> Warp:
         kernels.pool(scores, slab.cells, sums.reshape(4, -1))
         return counts
 
-    def move(axis: int) -> None:
-        velocity[axis] *= _MOMENTUM
-        velocity[axis] += pulls[axis] * gain
-        shifts[axis] = blur(shifts[axis] + velocity[axis], level.elastic, spacing)
+    def update(row: int) -> Floats | None:
+        """Move along one axis or, for the last row of `sums`, give the next step's gain."""
+        if row == 3:
+            return np.float32(volume.step) / (spread(sums[3]) + damping)
+        if gain is not None:
+            velocity[row] *= _MOMENTUM
+            velocity[row] += spread(sums[row]) * gain
+            shifts[..., row] = blur(shifts[..., row] + velocity[row], level.elastic, spacing)
+        return None
 
+    gain: Floats | None = None
+    # The first two steps only learn the histograms and the gain.
     for step in range(-2, level.steps):
         sums = np.zeros((4, *shape), np.float32)
         counts = np.sum(map_threads(forces, halves[step % 2]), axis=0)
         histograms = mixture.histograms_of(counts)
         for tied, like in _TIES[level.atlas].items():
             histograms[:, tied] = histograms[:, like].mean(axis=1)
-        if step >= 0:
-            pulls = map_threads(spread, sums)
-            gain = np.float32(volume.step) / (pulls[3] + damping)
-            map_threads(move, range(3))
-            warp = Warp(warp.matrix, np.stack(list(shifts), axis=-1), to_cells)
+        if step >= -1:
+            gain = map_threads(update, range(4))[3]
     return warp
 
 
