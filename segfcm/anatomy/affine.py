@@ -11,6 +11,7 @@ from segfcm.anatomy.atlas import atlas_volume
 from segfcm.anatomy.coarse_scan import CoarseScan
 from segfcm.anatomy.kernels import Bytes
 from segfcm.anatomy.warp import Matrix, from_blocks, repeated, transformed
+from segfcm.ndimage.distance import distance_inside
 from segfcm.ndimage.morphology import between, dilate, erode
 from segfcm.ndimage.resampling import block_sizes, shrink
 from segfcm.ndimage.subsampling import jittered, subsample
@@ -61,30 +62,34 @@ def find_pose(scan: CoarseScan) -> Pose:
     near = repeated(dilate(solid, _RIM, steps), blocks, scan.values.shape)
     sparse = _Samples.of(scan, near, 15.0)
     body = subsample(transformed(to_world, np.argwhere(solid).T), 3000)
-    turns = _quarter_turns()
-    tilted = [_pitch(angle) for angle in (-0.4, 0, 0.4)]
-    starts = [_start(body, turn, scale) for scale in (0.95, 1.15, 1.45) for turn in tilted]
-    as_stored = len(starts)
-    starts += [_start(body, turn, USUAL_SCALE) for turn in turns[1:]]
-    matrices, gains = _ascend(sparse, np.array(starts), "head_outline", 10)
+    middling, turns = _Samples.of(scan, near, 10.5), _quarter_turns()
 
-    stored, turned = np.argsort(-gains[:as_stored])[:4], np.argsort(-gains[as_stored:])[:2]
-    matrices = matrices[[*stored, *(as_stored + turned)]]
-    matrices, gains = _ascend(_Samples.of(scan, near, 10.5), matrices, "head_blurred", 12)
-    gains[len(stored) :] -= _HEADER_TRUST
-    best = matrices[gains.argmax()]
+    def search(likeliest: Doubles, others: list[Doubles]) -> Matrix:
+        tilted = [_pitch(angle) @ likeliest for angle in (-0.4, 0, 0.4)]
+        starts = [_start(body, turn, scale) for scale in (0.95, 1.15, 1.45) for turn in tilted]
+        own = len(starts)
+        starts += [_start(body, turn, USUAL_SCALE) for turn in others]
+        matrices, gains = _ascend(sparse, np.array(starts), "head_outline", 10)
+        kept = [*np.argsort(-gains[:own])[:4], *(own + np.argsort(-gains[own:])[:2])]
+        matrices, gains = _ascend(middling, matrices[kept], "head_blurred", 12)
+        gains[4:] -= _HEADER_TRUST
+        return matrices[gains.argmax()]
 
+    best = search(turns[0], turns[1:])
+    nearest = max(turns, key=lambda turn: (turn * best[:3, :3]).sum())
+    if nearest is not turns[0]:  # That orientation was tried from one start only.
+        best = search(nearest, [])
     dense = _Samples.of(scan, near, 7.5).within_reach(best)
     matrices, gains = _ascend(dense, best[None], "head_blurred", 8)
     return Pose(matrices[0], float(gains[0]))
 
 
-def subject_width(scan: CoarseScan) -> float:
-    """The subject's extent in mm along its narrowest axis, leaving out ears and other tips."""
+def subject_depth(scan: CoarseScan) -> float:
+    """The radius in mm of the largest ball that fits in the subject."""
     blocks = block_sizes(scan.steps, 6.1)
-    steps = np.multiply(scan.steps, blocks)
-    places = np.argwhere(_outline(shrink(scan.values, blocks), steps.tolist()))
-    return float(((np.ptp(np.quantile(places, [0.005, 0.995], axis=0), axis=0) + 1) * steps).min())
+    steps = np.multiply(scan.steps, blocks).tolist()
+    outline = np.pad(_outline(shrink(scan.values, blocks), steps), 1)
+    return float(distance_inside(outline, steps).max())
 
 
 def _outline(values: Floats, steps: Spacing) -> Mask:

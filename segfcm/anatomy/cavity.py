@@ -37,7 +37,7 @@ def intracranial_mask(image: Image, placement: Placement) -> Mask:
     mask = np.zeros(image.shape, bool)
     voxels, target = scan.layout.view(array), scan.layout.view(mask)
     if placement.stripped:
-        target[...] = voxels != scan.blank
+        target[...] = (voxels != scan.blank) & np.isfinite(voxels)
     elif placement.ct:
         voxel = np.divide(scan.steps, scan.blocks).tolist()
         refine_mask(

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from segfcm.anatomy import mixture
-from segfcm.anatomy.affine import Pose, find_pose, subject_width
+from segfcm.anatomy.affine import Pose, find_pose, subject_depth
 from segfcm.anatomy.atlas import BONE, FAT, GREY, INTRACRANIAL, MUSCLE, NUCLEI, WHITE, atlas_volume
 from segfcm.anatomy.coarse_scan import CoarseScan, coarse_scan, steps_of
 from segfcm.anatomy.deformable import Level, deform
@@ -27,7 +27,8 @@ _GAIN_WIDTH = 18  # mm.
 _LEAST_POSE_GAIN, _LEAST_FIT, _GOOD_FIT = 0.12, 0.21, 0.28  # Nats.
 _USUAL_DISTORTION, _MOST_DISTORTION = 7.2, 9.5  # mm.
 _SLAB = 70.0  # mm. A thinner stack shows too little of the head to place the atlas.
-_USUAL_WIDTH, _WIDTHS = 150.0, (45.0, 1000.0)  # mm: of a head, and of a field of view.
+_USUAL_FIELD, _FIELDS = 240.0, (45.0, 1000.0)  # mm, of the field of view.
+_USUAL_DEPTH = 64.0  # mm, between that of a stripped brain and that of a head.
 _SIZES = 0.5, 1.3  # Lengths over a usual adult's, from a preterm baby's to the largest.
 
 
@@ -138,12 +139,7 @@ def place_atlas(image: Image) -> Placement:
     >>> placement = place_atlas(segfcm.read("T1.nii.gz"))  # doctest: +SKIP
     >>> priors = placement.tissue_priors(intracranial_mask(image, placement))  # doctest: +SKIP
     """
-    scan = _scan_of(image)
-    pose = find_pose(scan)
-    if pose.gain < _LEAST_POSE_GAIN:
-        raise NoBrainError(", as the image does not look like a head")
-    if not _SIZES[0] < pose.size < _SIZES[1]:
-        raise NoBrainError(f", as its voxel size makes the head {pose.size:.1f} times an adult's")
+    scan, pose = _posed(image)
     warp = Warp(pose.matrix @ scan.to_world)
     blocks = block_sizes(steps_of(warp.matrix), 4.3)
     warp = warp.after(from_blocks(blocks))
@@ -174,22 +170,33 @@ def place_atlas(image: Image) -> Placement:
     return placement
 
 
-def _scan_of(image: Image) -> CoarseScan:
-    """The coarse scan, with a voxel size that a head can have."""
+def _posed(image: Image) -> tuple[CoarseScan, Pose]:
+    """The coarse scan and its pose. Without a voxel size, it is scaled to an adult's."""
     array = image.array[..., 0] if image.channels > 1 else image.array
-    affine, extents = image.affine, np.multiply(image.shape, image.geometry.steps(3))
+    extents = np.multiply(image.shape, image.geometry.steps(3))
+
+    def scaled(scale: float) -> CoarseScan:
+        scan = coarse_scan(array, np.diag([scale, scale, scale, 1]) @ image.affine, image.valid)
+        if min(scan.values.shape) < 6 or not scan.values.any():
+            raise NoBrainError(", as the image is almost empty")
+        return scan
+
+    def posed(scale: float) -> tuple[CoarseScan, Pose]:
+        pose = find_pose(scan := scaled(scale))
+        if not pose.gain >= _LEAST_POSE_GAIN:
+            raise NoBrainError(", as the image does not look like a head of its voxel size")
+        return scan, pose
+
     if not image.geometry.calibrated:
-        rough = coarse_scan(array, np.diag([240 / extents.max()] * 3 + [1]) @ affine, image.valid)
-        scale = 240 / extents.max() * _USUAL_WIDTH / subject_width(rough)
-        affine = np.diag([scale, scale, scale, 1]) @ affine
-    elif not _WIDTHS[0] < (width := float(np.median(extents))) < _WIDTHS[1]:
-        raise NoBrainError(
-            f", as its voxel size makes the image {width:.3g} mm wide (see --spacing)"
-        )
-    scan = coarse_scan(array, affine, image.valid)
-    if min(scan.values.shape) < 6 or not scan.values.any():
-        raise NoBrainError(", as the image is almost empty")
-    return scan
+        scale = _USUAL_FIELD / extents.max()
+        scale *= min(_USUAL_DEPTH / subject_depth(scaled(scale)), 2)
+        return posed(scale / np.clip(posed(scale)[1].size, 0.7, 1.4))
+    if not _FIELDS[0] < (width := float(np.median(extents))) < _FIELDS[1]:
+        raise NoBrainError(f", as its voxel size makes it {width:.3g} mm wide (see --spacing)")
+    scan, pose = posed(1)
+    if not _SIZES[0] < pose.size < _SIZES[1]:
+        raise NoBrainError(f", as its voxel size makes the head {pose.size:.1f} times an adult's")
+    return scan, pose
 
 
 def _judge(values: Floats, near: Mask, warp: Warp) -> tuple[float, bool, bool]:

@@ -43,6 +43,8 @@ class AtlasSample:
     """Flat indices of the grid."""
     chances: Floats
     """Shape (3, n): the atlas's probability of CSF, of cortex and of white matter."""
+    outside: float
+    """The share of them that the atlas puts outside the intracranial space."""
 
 
 def atlas_sample(grid: Grid, warp: Warp) -> AtlasSample:
@@ -50,7 +52,8 @@ def atlas_sample(grid: Grid, warp: Warp) -> AtlasSample:
     index = subsample(grid.sample, _SAMPLES)
     where = np.zeros(grid.mask.shape, bool)
     where.reshape(-1)[index] = True
-    return AtlasSample(index, _chances(warp.priors(atlas_volume("head"), where)))
+    priors = warp.priors(atlas_volume("head"), where)
+    return AtlasSample(index, _chances(priors), float(priors[::8, atlas.BONE :].sum(axis=1).mean()))
 
 
 def tissue_levels(

@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from segfcm.anatomy.tissues import AtlasSample
     from segfcm.anatomy.warp import Warp
 
+MOST_OUTSIDE = 0.25
+"""The share of a mask that may lie outside the skull's cavity, if its clusters are the tissues."""
+
 # Four stages of a run ask for the same sample.
 _samples: "WeakKeyDictionary[Grid, AtlasSample]" = WeakKeyDictionary()
 
@@ -95,9 +98,14 @@ def _guides(settings: Settings) -> bool:
     return settings.clusters == 3 and settings.intensity_centers and not own
 
 
+def _can_guide(image: PreprocessedImage, settings: Settings) -> bool:
+    placed = image.placement is not None and _guides(settings)
+    return placed and sample_of(image).outside <= MOST_OUTSIDE
+
+
 def priors(image: PreprocessedImage, settings: Settings) -> NDArray[np.float32] | None:
     """The atlas's prior for each tissue, from the darkest to the brightest."""
-    if image.placement is None or not _guides(settings):
+    if not _can_guide(image, settings):
         return None
     from segfcm.anatomy.tissues import tissue_levels
 
@@ -138,7 +146,7 @@ def nuclei_of(image: PreprocessedImage, model: Model, clusters: list[int]) -> "N
 
 def with_nuclei(image: PreprocessedImage, model: Model, memberships: Array) -> Array:
     """The memberships with those of the deep nuclei added to grey matter's."""
-    if image.placement is None or not _guides(model.settings):
+    if not _can_guide(image, model.settings):
         return memberships
     from segfcm.anatomy.nuclei import add_nuclei
     from segfcm.anatomy.tissues import match_clusters

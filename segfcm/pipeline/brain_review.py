@@ -11,7 +11,7 @@ from segfcm.anatomy.tissues import contrast_of, match_clusters
 from segfcm.config import Settings
 from segfcm.image import Image
 from segfcm.partition import Partition
-from segfcm.pipeline.brain_atlas import sample_of
+from segfcm.pipeline.brain_atlas import MOST_OUTSIDE, sample_of
 from segfcm.pipeline.preprocessed import PreprocessedImage
 
 
@@ -24,9 +24,11 @@ def review(
     doubts = plausibility.placement_doubts(placement, image.geometry.oriented)
     z, y, x = prepared.grid.places(sample.index)
     memberships = partition.memberships[:, *prepared.box][:, z, y, x]
-    whole = sample.chances.sum(axis=0).mean() > 0.5 and (sample.chances > 0.6).any(axis=1).all()
     shares = {}
-    if len(memberships) == 3 and (tissues := match_clusters(memberships, sample.chances)):
+    if sample.outside > MOST_OUTSIDE:
+        partition = replace(partition, tissues=None)
+        doubts += ["much of the mask is no brain, so the clusters have no names; try --mask brain"]
+    elif len(memberships) == 3 and (tissues := match_clusters(memberships, sample.chances)):
         names = tuple(TISSUES[tissue] for tissue in tissues)
         contrast, notes = _contrast(image, settings, placement, names, partition)
         partition, doubts = replace(partition, tissues=names, contrast=contrast), doubts + notes
@@ -36,7 +38,7 @@ def review(
             doubts += plausibility.quality_doubts(prepared.at(sample.index)[0], sample)
     elif len(memberships) == 3:
         partition = replace(partition, tissues=None)
-        doubts += ["the clusters are not the three tissues, so they have no names"] * bool(whole)
+        doubts += ["the clusters are not the three tissues, so they have no names"]
 
     measures = {}
     if settings.mask == "brain":

@@ -140,6 +140,12 @@ def test_no_head_is_refused_unless_the_user_chose_the_mask():
     assert (result.tissues, result.measures) == (None, {})
 
 
+def test_a_mask_of_the_whole_head_gets_no_tissue_names():
+    result = segfcm.segment(head().image, preset="brain-mr", contrast="t1", mask="foreground")
+    assert result.tissues is None
+    assert "--mask brain" in result.warnings[0]
+
+
 def test_structures_need_a_head_volume():
     with pytest.raises(InputError, match="needs a head volume"):
         segfcm.segment(SAMPLES / "brain.dcm", maps="structures")
