@@ -10,7 +10,7 @@ from segfcm.anatomy import mixture
 from segfcm.anatomy.atlas import atlas_volume
 from segfcm.anatomy.coarse_scan import CoarseScan
 from segfcm.anatomy.kernels import Bytes
-from segfcm.anatomy.warp import Matrix, from_blocks, repeated, transformed
+from segfcm.anatomy.warp import Matrix, from_blocks, index_map, repeated, transformed
 from segfcm.ndimage.distance import distance_inside
 from segfcm.ndimage.morphology import between, dilate, erode
 from segfcm.ndimage.resampling import block_sizes, shrink
@@ -80,8 +80,10 @@ def find_pose(scan: CoarseScan) -> Pose:
     if nearest is not turns[0]:  # That orientation was tried from one start only.
         best = search(nearest, [])
     dense = _Samples.of(scan, near, 7.5).within_reach(best)
-    matrices, gains = _ascend(dense, best[None], "head_blurred", 8)
-    return Pose(matrices[0], float(gains[0]))
+    # The outline can stretch the brain over face and neck, so a shorter one is tried as well.
+    smaller = index_map([1.2, 1.08, 1.05], [-0.2 * (_BRAIN_CENTRE[0] + _SCALP_TOP), 0, 0]) @ best
+    matrices, gains = _ascend(dense, np.array([best, smaller]), "head_blurred", 10)
+    return Pose(matrices[gains.argmax()], float(gains.max()))
 
 
 def subject_depth(scan: CoarseScan) -> float:
