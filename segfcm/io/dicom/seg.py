@@ -24,6 +24,7 @@ _REQUIRED = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "AccessionNumber"),
     *("StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
 )
+_UTF8 = "ISO_IR 192"
 _DATE = r"[12]\d{3}(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
 _FORMS = {
     "StudyDate": _DATE,
@@ -82,7 +83,7 @@ def _stand_in(frame: Frame, like: Image, seed: str) -> Dataset:
     put("SOPInstanceUID", _uid(seed, given.get("SOPInstanceUID"), frame.index, frame.position))
     put("NumberOfFrames", None)
     put("SliceThickness", _decimals(frame.number("SliceThickness") or like.geometry.steps(3)[0]))
-    put("SpecificCharacterSet", "ISO_IR 192")
+    put("SpecificCharacterSet", _UTF8)
     # Old files write these with separators, and anonymisers put words in them.
     for keyword, form in _FORMS.items():
         plain = re.sub(r"[:/-]|(?<=^\d{4})\.|(?<=^\d{4}\.\d\d)\.", "", frame.header.text(keyword))
@@ -181,6 +182,7 @@ def write(path: Path, labels: NDArray[Any], like: Image, names: Sequence[str]) -
             content_label="SEGFCM",
         )
         _refer_to_sources(seg, {s.SOPInstanceUID: f for s, f in zip(sources, frames, strict=True)})
+        seg.SpecificCharacterSet = _UTF8  # highdicom before 0.28 would write Latin-1 undeclared.
         if frames[0].axes is None:
             seg.setdefault("PatientOrientation", None)
         _remove_clock_and_chance(seg, _uid("dimensions", seed))
