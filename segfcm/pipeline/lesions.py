@@ -37,7 +37,8 @@ def find_lesions(
         membership = find_blood(scan.squeeze(), brain.squeeze(), spacing).reshape(image.shape)
     else:
         scan, membership = _in_flair(image, prepared, partition)
-        partition = _as_white_matter(partition, membership)
+        if WHITE in (tissues := partition.tissues or ()):
+            membership, partition = _as_white_matter(membership, partition, tissues.index(WHITE))
         if prepared.placement is None:
             note = "with no atlas, faint lesions are missed and bright cortex can pass for one"
             partition = replace(partition, warnings=(*partition.warnings, note))
@@ -113,14 +114,18 @@ def _atlas_priors(prepared: PreprocessedImage) -> Priors | None:
     return priors
 
 
-def _as_white_matter(partition: Partition, lesions: Floats) -> Partition:
-    """Lesions look like grey matter or fluid, but their volume belongs to the white matter."""
-    if WHITE not in (tissues := partition.tissues or ()):
-        return partition
+def _as_white_matter(lesions: Floats, partition: Partition, white: int) -> tuple[Floats, Partition]:
+    """Lesions look like grey matter or fluid, but their volume belongs to the cluster `white`.
+
+    What the user drew as another tissue stays that tissue, and is no lesion.
+    """
+    for drawn in (partition.seeds, partition.corrections):
+        if drawn is not None:
+            lesions = lesions * ((drawn == 0) | (drawn == white + 1))
     labels, memberships = partition.labels.copy(), partition.memberships.copy()
     index, flat = np.flatnonzero(lesions), memberships.reshape(len(memberships), -1)
     share = lesions.reshape(-1)[index]
     flat[:, index] *= 1 - share
-    flat[tissues.index(WHITE), index] += share
+    flat[white, index] += share
     labels.reshape(-1)[index] = flat[:, index].argmax(axis=0) + 1
-    return replace(partition, labels=labels, memberships=memberships)
+    return lesions, replace(partition, labels=labels, memberships=memberships)

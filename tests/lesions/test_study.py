@@ -11,6 +11,7 @@ from phantoms import SAMPLES, dice
 import segfcm
 from segfcm import InputError, SettingsError
 from segfcm.anatomy.hyperintensities import find_hyperintensities
+from segfcm.anatomy.lesions import number_lesions
 from segfcm.cli import main
 
 BRAIN = {"preset": "brain-mr"}
@@ -53,6 +54,14 @@ def test_lesions_count_as_white_matter(both, alone, head):
     assert (alone.labels[head.lesions] != 3).mean() > 0.3
     assert (both.labels[both.maps["lesions"] > 0.5] == 3).all()
     np.testing.assert_allclose(both.memberships.sum(axis=0), both.labels > 0, atol=1e-4)
+
+
+def test_a_lesion_drawn_as_grey_matter_stays_grey_matter(t1, flair, both):
+    largest = number_lesions(both.maps["lesions"]) == 1
+    strokes = np.uint8(2) * largest
+    result = segfcm.segment(t1, channel=[flair], corrections=strokes, lesions=True, **BRAIN)
+    assert (result.labels[largest] == 2).all()
+    assert result.measures["lesion_count"] == both.measures["lesion_count"] - 1
 
 
 def test_a_flair_alone_gives_the_same_lesions(flair, head):
