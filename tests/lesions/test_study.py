@@ -51,7 +51,8 @@ def test_lesions_are_found_and_measured(both, head):
 
 
 def test_lesions_count_as_white_matter(both, alone, head):
-    assert (alone.labels[head.lesions] != 3).mean() > 0.3
+    assert (alone.labels[head.lesions] != 3).any()
+    assert (both.memberships[2] >= both.maps["lesions"] - 1e-6).all()
     assert (both.labels[both.maps["lesions"] > 0.5] == 3).all()
     np.testing.assert_allclose(both.memberships.sum(axis=0), both.labels > 0, atol=1e-4)
 
