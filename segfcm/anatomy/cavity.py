@@ -15,7 +15,7 @@ from segfcm.ndimage.types import Floats, Mask
 from segfcm.parallel import map_ranges, map_threads
 
 _INSIDE = 0.4  # Under a half, since a blur wears a convex body away.
-_CAVITY_RADIUS = 4.5  # mm. A thinner layer of what looks like fluid may be bone.
+_CAVITY_RADIUS = 6.5  # mm. A thinner layer of what looks like fluid may be bone.
 
 
 def intracranial_mask(image: Image, placement: Placement) -> Mask:
@@ -74,14 +74,13 @@ def _chance(placement: Placement) -> Floats:
 
     # The atlas follows the brain's surface into an old infarct. The affine map alone does not.
     like_fluid = histograms[:, FLUID] > 0.3 * histograms[:, FLUID].max()
-    fluid = chance < 0.9
     slabs = map_ranges(lambda a, b: like_fluid.take(binning(smooth[a:b])), len(smooth), 16)
-    fluid &= np.concatenate(slabs)
-    dent = cavity_prior(Warp(warp.matrix), fluid) > 0.5
-    core = erode(dent, _CAVITY_RADIUS, steps) & (chance < 0.5)
-    if not core.any():
+    fluid = cavity_prior(Warp(warp.matrix), np.concatenate(slabs)) > 0.5
+    thick = erode(fluid, _CAVITY_RADIUS, steps)
+    if not thick.any():
         return chance
-    return np.maximum(chance, blur(dilate(core, 3 * _CAVITY_RADIUS, steps) & dent, 1.5, steps))
+    pools = spread(thick, fluid, 2 * _CAVITY_RADIUS, steps)
+    return np.maximum(chance, blur(pools, 1.5, steps))
 
 
 def _zones(placement: Placement) -> Floats:

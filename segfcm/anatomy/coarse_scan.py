@@ -47,7 +47,7 @@ class CoarseScan:
     values: Floats
     """Less `floor`, so 0 or more."""
     to_world: Matrix
-    """From a block's index to (superior, anterior, right) mm."""
+    """From a block's index to (superior, anterior, right) mm, from an origin of its own."""
     layout: Layout
     blocks: tuple[int, ...]
     floor: float
@@ -93,6 +93,8 @@ def coarse_scan(array: NDArray[Any], affine: Matrix, valid: Mask | None = None) 
         box = tuple(slice(0, length) for length in array.shape)
     layout = _upright(box, to_world)
     array, to_world = layout.view(array), to_world @ layout.to_image
+    # Neither the origin nor the last digits of a header may send the search another way.
+    to_world = to_world.round(3) * [1, 1, 1, 0] + np.diag([0, 0, 0, 1])
     if blank != floor and _blank(array, floor) == blank:  # Stripped, then shifted to a mean of 0.
         array = np.where(array == blank, floor, array)
     blocks = block_sizes(steps_of(to_world), _BLOCK)

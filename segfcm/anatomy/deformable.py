@@ -12,7 +12,7 @@ import numpy as np
 
 from segfcm.anatomy import kernels, mixture
 from segfcm.anatomy.atlas import GREY, LIMBIC, NUCLEI, PALLIDUM, PUTAMEN, WHITE, atlas_volume
-from segfcm.anatomy.warp import Warp, from_blocks
+from segfcm.anatomy.warp import Warp, from_blocks, resample
 from segfcm.ndimage.filters import blur
 from segfcm.ndimage.resampling import block_sizes
 from segfcm.ndimage.types import Floats, Mask
@@ -50,8 +50,7 @@ def deform(values: Floats, where: Mask, warp: Warp, level: Level) -> Warp:
     blocks = block_sizes(voxel.tolist(), level.cell)
     spacing, to_cells = (voxel * blocks).tolist(), np.linalg.inv(from_blocks(blocks))
     shape = tuple(max(-(-n // size), 2) for n, size in zip(where.shape, blocks, strict=True))
-    residual = Warp(np.zeros((4, 4)), warp.shifts, warp.to_shifts).after(from_blocks(blocks))
-    shifts = np.ascontiguousarray(residual.places(np.ones(shape, bool)).T).reshape(*shape, 3)
+    shifts = resample(warp.shifts, warp.to_shifts @ from_blocks(blocks), shape)
     warp = Warp(warp.matrix, shifts, to_cells)  # The steps change `shifts` in place.
     halves = _halves(values, where, blocks, shape)
     histograms, velocity = mixture.flat_histograms(), np.zeros((3, *shape), np.float32)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from segfcm.anatomy.tissues import AtlasSample, tissue_levels
+from segfcm.anatomy.warp import Matrix, from_blocks, resample
 from segfcm.grid import Grid
 from segfcm.ndimage.filters import blur
 from segfcm.ndimage.resampling import block_sizes, enlarge
@@ -17,8 +18,9 @@ from segfcm.parallel import map_ranges
 from segfcm.preprocess.flatness import flatness
 
 _CELL = 6.1  # mm.
-_FIRST_WIDTHS, _WIDTHS = (30, 22), (22, 18, 15, 15)  # mm, of the blur in each round.
+_FIRST_WIDTHS, _WIDTHS = (25,), (22, 18, 15, 15)  # mm, of the blur in each round.
 _TOLERANCE = 0.5  # Of the gap between grey and white. Residuals well past it are anatomy.
+_USUAL_GAIN = 0.2  # A tissue that is much further from its level is more likely a lesion.
 _LEAST_GAP = 0.1  # Of the level, so that a weak contrast still lets a field through.
 
 
@@ -51,19 +53,23 @@ class LocalField:
         map_ranges(work, len(volume), 16)
 
 
-def fit_local_field(stack: Floats, grid: Grid, sample: AtlasSample) -> LocalField | None:
+def fit_local_field(
+    stack: Floats, grid: Grid, sample: AtlasSample, start: Floats, to_start: Matrix
+) -> LocalField | None:
     """Fit the field of a denoised (channel, z, y, x) image; None if a tissue is not in view.
 
-    The first channel decides each voxel's tissue for all.
+    The first channel decides each voxel's tissue for all. Its field begins as `start`, a rough
+    one, to whose indices `to_start` leads from the grid's.
     """
     values = stack.reshape(len(stack), -1).take(sample.index, axis=1)
-    if tissue_levels(values[:1, ::4], sample.chances[:, ::4]) is None:
+    if tissue_levels(values[:1], sample.chances) is None:
         return None
     flat, blocks = flatness(stack, grid, sample.index), block_sizes(grid.steps, _CELL)
     shape = tuple(-(-n // size) for n, size in zip(grid.mask.shape, blocks, strict=True))
     places = [place // size for place, size in zip(grid.places(sample.index), blocks, strict=True)]
     cell, spacing = np.ravel_multi_index(places, shape), np.multiply(grid.steps, blocks).tolist()
     field = np.ones((len(stack), *shape), np.float32)
+    field[0] = resample(np.stack([start] * 3, -1), to_start @ from_blocks(blocks), shape)[..., 0]
 
     def smoothed(amounts: Floats, width: float) -> Floats:
         sums = np.bincount(cell, amounts, field[0].size).reshape(shape)
@@ -71,7 +77,7 @@ def fit_local_field(stack: Floats, grid: Grid, sample: AtlasSample) -> LocalFiel
 
     for turn, width in enumerate(_FIRST_WIDTHS + _WIDTHS):
         corrected = values / field.reshape(len(stack), -1).take(cell, axis=1)
-        levels = tissue_levels(corrected[:, ::4], sample.chances[:, ::4], flat[::4])
+        levels = tissue_levels(corrected, sample.chances, flat)
         assert levels is not None
         by_place = turn < len(_FIRST_WIDTHS)  # A strong field scrambles tissues told by intensity.
         tissue = _tissues(corrected[0], levels[:, 0], sample.chances, by_place)
@@ -107,7 +113,7 @@ def _evidence(
     chance = np.where(tissue == 2, chances[2], chances[1]) * (tissue > 0)
     weight = np.square(chance * level)
     if flat is not None:
-        weight *= np.square(chance) * flat
+        weight *= np.square(chance / (1 + np.square((values / level - 1) / _USUAL_GAIN))) * flat
     else:
         weight *= np.exp(-0.5 * np.minimum(np.square((values - level) / (_TOLERANCE * gap)), 40))
     offsets = np.bincount(tissue, weight * residual, 3) / (np.bincount(tissue, weight, 3) + 1e-30)

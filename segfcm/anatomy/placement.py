@@ -10,7 +10,7 @@ from segfcm.anatomy.affine import Pose, find_pose, subject_depth
 from segfcm.anatomy.atlas import BONE, FAT, GREY, INTRACRANIAL, MUSCLE, NUCLEI, WHITE, atlas_volume
 from segfcm.anatomy.coarse_scan import CoarseScan, coarse_scan, steps_of
 from segfcm.anatomy.deformable import Level, deform
-from segfcm.anatomy.warp import Warp, from_blocks, from_box, thinned
+from segfcm.anatomy.warp import Matrix, Warp, from_blocks, from_box, thinned
 from segfcm.errors import InputError
 from segfcm.image import Image
 from segfcm.ndimage.boxes import bounding_box
@@ -59,6 +59,10 @@ class Placement:
     """The part of the image around the brain."""
     values: Floats
     """Those of `scan`, with the coil's gain divided out."""
+    gain: Floats
+    """That gain, on coarser blocks."""
+    to_gain: Matrix
+    """From the image's indices to those of `gain`."""
     near: Mask
     """The blocks of `scan` in or near the intracranial space."""
     pose: Pose
@@ -164,7 +168,8 @@ def place_atlas(image: Image) -> Placement:
     modality = image.acquisition.modality
     ct = bright_skull if modality is None else modality == "CT"
     warp = warp.after(np.linalg.inv(scan.to_image))
-    placement = Placement(scan, values, near, pose, warp, fit, stripped, ct)
+    to_gain = np.linalg.inv(scan.to_image @ from_blocks(blocks))
+    placement = Placement(scan, values, gain, to_gain, near, pose, warp, fit, stripped, ct)
     if fit < _LEAST_FIT or placement.distortion > _MOST_DISTORTION:
         raise NoBrainError(", as the image does not show a brain's tissues where a head has them")
     return placement
@@ -235,5 +240,6 @@ def _gain(values: Floats, where: Mask, warp: Warp, steps: Spacing) -> Floats:
     levels = np.einsum("n,nk->k", own, shares) / (np.einsum("nk->k", shares) + 1e-6)
     expected = np.einsum("nk,k->n", shares, levels)
     ratio, sure = np.ones_like(values), np.zeros_like(where)
-    ratio[where], sure[where] = (own * brain / (expected + 1e-30)).clip(0.5, 2), brain > 0.8
+    ratio[where] = found = own * brain / (expected + 1e-30)
+    sure[where] = (brain > 0.8) & (found > 0.6) & (found < 1.7)  # An infarct is no change of gain.
     return wide_mean(ratio, sure, _GAIN_WIDTH, steps) if sure.any() else np.ones_like(values)

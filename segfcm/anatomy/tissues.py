@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 from segfcm.anatomy import atlas
 from segfcm.anatomy.atlas import atlas_volume
 from segfcm.anatomy.names import CSF, GREY, WHITE
-from segfcm.anatomy.warp import Warp, from_blocks
+from segfcm.anatomy.warp import Warp, from_blocks, index_map
 from segfcm.grid import Grid
 from segfcm.ndimage.resampling import block_sizes, enlarge
-from segfcm.ndimage.subsampling import subsample
 from segfcm.ndimage.types import Floats
 
 Doubles = NDArray[np.float64]
@@ -25,6 +24,7 @@ LEAN = 0.01
 _RARE_GREY, _RARE_WHITE = 0.03, 0.015  # Probabilities below which a tissue is ruled out.
 _UNLIKELY_WHITE = 0.2
 _FINEST = 1.55  # mm. The atlas holds no finer detail.
+_BINS = 2048
 _SAMPLES, _LEAST_SURE = 45_000, 30
 _CONTRASTS = {
     (CSF, GREY, WHITE): "T1",
@@ -47,13 +47,19 @@ class AtlasSample:
     """The share of them that the atlas puts outside the intracranial space."""
 
 
-def atlas_sample(grid: Grid, warp: Warp) -> AtlasSample:
-    """Sample a grid, whose indices `warp` starts from."""
-    index = subsample(grid.sample, _SAMPLES)
-    where = np.zeros(grid.mask.shape, bool)
-    where.reshape(-1)[index] = True
-    priors = warp.priors(atlas_volume("head"), where)
-    return AtlasSample(index, _chances(priors), float(priors[::8, atlas.BONE :].sum(axis=1).mean()))
+def atlas_sample(grid: Grid, warp: Warp, corner: Sequence[int]) -> AtlasSample:
+    """Sample a grid, whose indices `warp` starts from, on a lattice through the index `corner`.
+
+    If that is a place in the head, the sample is the same however the scan is stored.
+    """
+    strides = block_sizes(grid.steps, np.cbrt(grid.count * np.prod(grid.steps) / _SAMPLES))
+    first = np.mod(corner, strides)
+    where = grid.mask[tuple(slice(at, None, n) for at, n in zip(first, strides, strict=True))]
+    index = np.ravel_multi_index(tuple((np.argwhere(where) * strides + first).T), grid.mask.shape)
+    priors = warp.after(index_map(strides, first)).priors(atlas_volume("head"), where)
+    return AtlasSample(
+        index, _chances(priors), float(priors[:, atlas.BONE :].sum() / max(len(index), 1))
+    )
 
 
 def tissue_levels(
@@ -71,17 +77,17 @@ def tissue_levels(
     solid = [tissue for tissue in range(3) if tissue != fluid]
     levels = np.empty((3, len(values)))
     for row, level in zip(values, levels.T, strict=True):
-        order = row.argsort()
-        ascending, shares = row[order], (sure * weights).take(order, axis=1)
-        level[solid] = [_quantiles(ascending, shares[tissue], [0.5])[0] for tissue in solid]
-        ends = _quantiles(ascending, sure[fluid, order], [0.08, 0.15, 0.85, 0.92])
+        level[solid] = [_quantiles(row, sure[tissue] * weights, [0.5])[0] for tissue in solid]
+        ends = _quantiles(row, sure[fluid], [0.08, 0.15, 0.85, 0.92])
         level[fluid] = ends[0] if ends[1] + ends[2] < level[solid].sum() else ends[3]
     return levels
 
 
-def _quantiles(ascending: NDArray[Any], weights: Floats, shares: list[float]) -> NDArray[Any]:
-    passed = weights.cumsum()
-    return ascending[passed.searchsorted(np.multiply(shares, passed[-1]))]
+def _quantiles(values: NDArray[Any], weights: Floats, shares: list[float]) -> NDArray[Any]:
+    """Weighted quantiles, read from a fine histogram, which is far quicker than sorting."""
+    low, width = values.min(), max(np.ptp(values), 1e-9) / _BINS
+    passed = np.bincount(((values - low) / width).astype(np.intp), weights).cumsum()
+    return low + width * (passed.searchsorted(np.multiply(shares, passed[-1])) + 0.5)
 
 
 def _chances(priors: Floats) -> Floats:
@@ -111,9 +117,11 @@ def membership_priors(warp: Warp, grid: Grid, order: Sequence[int], *, trust_mas
     def fill(planes: slice, priors: Floats) -> None:
         fluid, cortex, white, nuclei = np.ascontiguousarray(priors[:, atlas.INTRACRANIAL].T)
         rows = (1 - LEAN) + LEAN * _chances(priors)
+        outside = 1 - (fluid + cortex + white + nuclei)
         if trust_mask:
-            outside = 1 - (fluid + cortex + white + nuclei)
             cortex, white = cortex + outside, white + outside
+        else:  # On T2, bone is nearest to white matter.
+            white = white * np.square(np.square(1 - outside))
         rows[1] *= np.square(((cortex + nuclei) / _RARE_GREY).clip(0.02, 1))
         rows[2] *= np.square((white / rare_white).clip(0.02, 1))
         for layer, tissue in zip(coarse, order, strict=True):

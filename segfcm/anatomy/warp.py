@@ -127,6 +127,12 @@ class Warp:
         return np.concatenate(self.map_priors(volume, mask, lambda planes, priors: priors))
 
 
+def resample(vectors: Floats, indices: Matrix, shape: Sequence[int]) -> Floats:
+    """Interpolate (z, y, x, 3) `vectors` on a grid of `shape`, whose `indices` lead to theirs."""
+    found = Warp(np.zeros((4, 4)), vectors, indices).places(np.ones(shape, bool))
+    return np.ascontiguousarray(found.T).reshape(*shape, 3)
+
+
 def probabilities(volume: AtlasVolume, places: Floats) -> Floats:
     """The layers of `volume`, (n, layer), at (3, n) `places` in its indices."""
     found = np.empty((places.shape[1], volume.layers.shape[3]), np.float32)

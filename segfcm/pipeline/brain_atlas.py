@@ -79,7 +79,9 @@ def sample_of(image: PreprocessedImage) -> "AtlasSample":
     from segfcm.anatomy.tissues import atlas_sample
 
     if image.grid not in _samples:
-        _samples[image.grid] = atlas_sample(image.grid, warp_of(image))
+        assert image.placement is not None
+        corner = image.placement.scan.layout.to_image[:3, 3] - [part.start for part in image.box]
+        _samples[image.grid] = atlas_sample(image.grid, warp_of(image), corner.astype(int).tolist())
     return _samples[image.grid]
 
 
@@ -88,8 +90,10 @@ def local_field(image: PreprocessedImage, stack: NDArray[np.float32]) -> "LocalF
     if image.placement is None:
         return None
     from segfcm.anatomy.gain import fit_local_field
+    from segfcm.anatomy.warp import from_box
 
-    return fit_local_field(stack, image.grid, sample_of(image))
+    start, to_start = image.placement.gain, image.placement.to_gain @ from_box(image.box)
+    return fit_local_field(stack, image.grid, sample_of(image), start, to_start)
 
 
 def _guides(settings: Settings) -> bool:
@@ -110,7 +114,7 @@ def priors(image: PreprocessedImage, settings: Settings) -> NDArray[np.float32] 
     from segfcm.anatomy.tissues import tissue_levels
 
     sample = sample_of(image)
-    levels = tissue_levels(image.at(sample.index[::4])[:1], sample.chances[:, ::4])
+    levels = tissue_levels(image.at(sample.index)[:1], sample.chances)
     if levels is None:
         return None
     return priors_in_order(image, settings, levels[:, 0].argsort().tolist())

@@ -66,6 +66,8 @@ def _contrast(
     if plausibility.is_infant(placement):  # Before myelination, grey and white are reversed.
         return stated, []
     seen = contrast_of(names, partition.centers[:, 0])
+    if seen is None:
+        return None, ["the tissues' intensities are in an order that no usual contrast has"]
     if seen == stated or {seen, stated} == {"T2", "PD"}:
         return stated, []
     note = (
