@@ -94,6 +94,10 @@ def plan(
         auxiliary = replace(loader.load(settings), placement=placement)
     colour = image.colour and not auxiliary.channels
     idle = idle_settings(settings, colour=colour, channels=image.channels + len(auxiliary.channels))
+    if not (image.source and image.source.series):
+        idle["series"] = "on an input that holds one series"
+    if settings.volume and settings.volume != (image.source and image.source.volume):
+        idle["volume"] = "on an array or an image that is already read"
     notes = (*image.notes, *loader.notes, *asked.check_effects(settings, idle))
     model_files = [Path(settings.model)] if settings.model and settings.model not in arrays else []
     files = (*loader.files, *model_files)

@@ -27,7 +27,8 @@ from segfcm.version import __version__
 def job_for(case: Case, asked: Request) -> Job:
     """Read a case and what is paired with it."""
     paired = {key: value for key, value in case.paired.items() if key != "truth"}
-    asked = asked.choosing(**paired)
+    # --series chooses among the DICOM files, and must not fail the cases of other formats.
+    asked = replace(asked.choosing(**paired), stored=asked.stored | {"series"})
     if not (asked.preset or "model" in asked.chosen):
         # Each case gets its own preset, so a setting may be meant for the others only.
         asked = replace(asked, stored=frozenset(asked.chosen))

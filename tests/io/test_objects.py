@@ -7,7 +7,7 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 
-from segfcm import InputError, io, segment
+from segfcm import InputError, SettingsError, io, segment
 
 LOADERS = {
     "nibabel": nib.load,
@@ -130,3 +130,9 @@ def test_a_series_chosen_by_uid_is_recorded_by_its_id(make):
     (folder / "IM4").unlink()
     result = segment(folder, series="2.25.900002", fill_gaps=True, clusters=2)
     assert (result.settings.series, len(result.labels)) == ("3", 5)
+
+
+def test_a_choice_with_nothing_to_choose_from_is_refused(make, volume):
+    for given, name in ((make("a.nii"), "series"), (volume, "series"), (volume, "volume")):
+        with pytest.raises(SettingsError, match=f"{name} has no effect"):
+            segment(given, clusters=2, **{name: 2})
