@@ -17,7 +17,7 @@ from segfcm.ndimage.types import Floats
 from segfcm.parallel import map_ranges
 from segfcm.preprocess.flatness import flatness
 
-_CELL = 6.1  # mm.
+_CELL, _THICK = 6.1, 2.4  # mm.
 _FIRST_WIDTHS, _WIDTHS = (25,), (22, 18, 15, 15)  # mm, of the blur in each round.
 _TOLERANCE = 0.5  # Of the gap between grey and white. Residuals well past it are anatomy.
 _USUAL_GAIN = 0.2  # A tissue that is much further from its level is more likely a lesion.
@@ -65,6 +65,8 @@ def fit_local_field(
     if tissue_levels(values[:1], sample.chances) is None:
         return None
     flat, blocks = flatness(stack, grid, sample.index), block_sizes(grid.steps, _CELL)
+    thick = _thick_axis(grid)
+    blocks = tuple(1 if axis == thick else size for axis, size in enumerate(blocks))
     shape = tuple(-(-n // size) for n, size in zip(grid.mask.shape, blocks, strict=True))
     places = [place // size for place, size in zip(grid.places(sample.index), blocks, strict=True)]
     cell, spacing = np.ravel_multi_index(places, shape), np.multiply(grid.steps, blocks).tolist()
@@ -88,8 +90,26 @@ def fit_local_field(
             total = smoothed(weight, width)
             change = smoothed(weight * residual, width) / (total + 0.02 * total.max() + 1e-30)
             gain *= np.exp(1.3 * change)  # A mean of residuals understates a peak.
+            if thick is not None and not by_place:
+                rest = residual - 1.3 * change.reshape(-1)[cell]
+                gain.swapaxes(thick, 2)[...] *= _slice_gains(
+                    places[thick], shape[thick], rest, weight
+                )
     field /= field.reshape(len(stack), -1).take(cell, axis=1).mean(axis=1)[:, None, None, None]
     return LocalField(field, blocks, grid.mask.shape)
+
+
+def _thick_axis(grid: Grid) -> int | None:
+    """The axis across the slices of a 2-D acquisition."""
+    axis = int(np.argmax(grid.steps))
+    return axis if grid.steps[axis] >= max(_THICK, 2 * grid.finest) else None
+
+
+def _slice_gains(plane: np.ndarray, count: int, residual: Floats, weight: Floats) -> Floats:
+    """Each slice's gain over its neighbours'. Interleaved slices alternate in brightness."""
+    total = np.bincount(plane, weight, count)
+    own = np.bincount(plane, weight * residual, count) / (total + 0.03 * total.max() + 1e-30)
+    return np.exp(own - blur(own[None], 1.5)[0], dtype=np.float32)
 
 
 def _tissues(values: Floats, levels: np.ndarray, chances: Floats, by_place: bool) -> np.ndarray:

@@ -25,7 +25,8 @@ _DEEP = Level("deep", 4, 6, 3.2, 16)
 _ROUGH_MARGIN, _FINE_MARGIN = 14, 8  # mm outside the cavity. The scalp beyond varies too much.
 _GAIN_WIDTH = 18  # mm.
 _LEAST_POSE_GAIN, _LEAST_FIT, _GOOD_FIT = 0.12, 0.21, 0.28  # Nats.
-_USUAL_DISTORTION, _MOST_DISTORTION = 7.0, 9.5  # mm.
+_GOOD_PATTERN = 0.12  # Nats.
+_USUAL_DISTORTION, _MOST_DISTORTION = 6.4, 9.5  # mm.
 _SLAB = 70.0  # mm. A thinner stack shows too little of the head to place the atlas.
 _USUAL_FIELD, _FIELDS = 240.0, (45.0, 1000.0)  # mm, of the field of view.
 _USUAL_DEPTH = 64.0  # mm, between that of a stripped brain and that of a head.
@@ -69,6 +70,8 @@ class Placement:
     warp: Warp
     fit: float
     """The nats a voxel that the atlas tells of the intensities: 0.3 to 0.7 on a head."""
+    pattern: float
+    """The same deep in the brain alone: 0.2 to 0.5."""
     stripped: bool
     """Whether skull and scalp were removed from the scan."""
     ct: bool
@@ -82,7 +85,11 @@ class Placement:
     @property
     def sure(self) -> bool:
         """Whether the scan matches the atlas as well as heads do."""
-        return self.fit >= _GOOD_FIT and self.distortion <= _USUAL_DISTORTION
+        return (
+            self.fit >= _GOOD_FIT
+            and self.pattern >= _GOOD_PATTERN
+            and self.distortion <= _USUAL_DISTORTION
+        )
 
     @cached_property
     def deep_warp(self) -> Warp:
@@ -164,12 +171,13 @@ def place_atlas(image: Image) -> Placement:
     values = scan.values / enlarge(gain, blocks, scan.values.shape)
     warp = deform(values, near, warp.after(np.linalg.inv(from_blocks(blocks))), _FINE)
 
-    fit, stripped, bright_skull = _judge(values, near, warp)
+    (overall, pattern), stripped, bright_skull = _judge(values, near, warp)
+    fit = (overall + pattern) / 2
     modality = image.acquisition.modality
     ct = bright_skull if modality is None else modality == "CT"
     warp = warp.after(np.linalg.inv(scan.to_image))
     to_gain = np.linalg.inv(scan.to_image @ from_blocks(blocks))
-    placement = Placement(scan, values, gain, to_gain, near, pose, warp, fit, stripped, ct)
+    placement = Placement(scan, values, gain, to_gain, near, pose, warp, fit, pattern, stripped, ct)
     if fit < _LEAST_FIT or placement.distortion > _MOST_DISTORTION:
         raise NoBrainError(", as the image does not show a brain's tissues where a head has them")
     return placement
@@ -204,18 +212,18 @@ def _posed(image: Image) -> tuple[CoarseScan, Pose]:
     return scan, pose
 
 
-def _judge(values: Floats, near: Mask, warp: Warp) -> tuple[float, bool, bool]:
+def _judge(values: Floats, near: Mask, warp: Warp) -> tuple[tuple[float, float], bool, bool]:
     """The fit, whether the scalp is blank, and whether bone is brighter than brain.
 
-    Half of the fit is measured deep in the brain, where a head's outline alone explains nothing.
+    The fit is measured throughout, and deep in the brain, where an outline explains nothing.
     """
     where = thinned(near)
     own, priors = values[where], warp.priors(atlas_volume("head"), where)
     deep = warp.priors(atlas_volume("head_outline"), where)[:, INTRACRANIAL].sum(axis=1) > 0.9
     skull, scalp = own[priors[:, BONE] > 0.6], own[priors[:, MUSCLE] + priors[:, FAT] > 0.4]
     if min(len(own[deep]), len(skull), len(scalp)) < 20:
-        return 0, False, False
-    fit = (mixture.information(priors, own) + mixture.information(priors[deep], own[deep])) / 2
+        return (0, 0), False, False
+    fit = mixture.information(priors, own), mixture.information(priors[deep], own[deep])
     stripped = np.mean(scalp == 0) > 0.5
     return fit, bool(stripped), bool(np.median(skull) > np.quantile(own[deep], 0.95))
 

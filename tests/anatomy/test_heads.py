@@ -52,6 +52,14 @@ def test_the_field_is_recovered(t1):
     assert ratio.std() / ratio.mean() < 0.025
 
 
+def test_interleaved_slices_get_a_gain_each():
+    array = head().image.array[::2].copy()
+    array[::2] *= 0.92
+    image = image_of(array, np.diag([STEP, STEP, 2 * STEP, 1]))
+    field = segfcm.segment(image, maps="bias-field").maps["bias_field"][16:28, 45, 37]
+    assert field[::2].mean() / field[1::2].mean() == pytest.approx(0.92, abs=0.015)
+
+
 def test_structures_lie_where_freesurfer_has_them(t1):
     structures, places = t1.maps["structures"], head().places
     assert np.array_equal(structures > 0, t1.labels > 0)

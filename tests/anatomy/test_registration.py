@@ -139,7 +139,14 @@ def limb():
     return np.take([150, 10, 60, 160, 0], ring) + np.random.default_rng(0).random(SHAPE)
 
 
-@pytest.mark.parametrize("make", [blobs_in_a_head, limb, lambda: np.zeros(SHAPE)])
+def fruit():
+    z, y, x = np.indices(SHAPE)
+    away = np.sqrt(((z - 40) / 27) ** 2 + ((y - 46) / 37) ** 2 + ((x - 37) / 30) ** 2)
+    flesh = 80 + 300 * ndimage.gaussian_filter(np.random.default_rng(0).normal(size=SHAPE), 3)
+    return np.select([away < 0.2, away < 0.85, away < 0.92, away < 1], [20, flesh, 10, 140])
+
+
+@pytest.mark.parametrize("make", [blobs_in_a_head, limb, fruit, lambda: np.zeros(SHAPE)])
 def test_other_things_are_no_heads(make):
     assert recognise_head(image_of(make())).modality is None
 
