@@ -35,9 +35,35 @@ def correct_bias_field(
     mask: ArrayLike | None = None,
     spacing: Sequence[float] | None = None,
 ) -> tuple[Stack, Stack]:
-    """Return a 2-D or 3-D `image` divided by its bias field, and the field, whose mean is 1.
+    """Divide an MR image by its bias field, a cubic that is fitted with the tissue centres.
 
-    The image should show about `clusters` tissues inside `mask`. It is 0 outside afterwards.
+    Parameters
+    ----------
+    image : array_like of shape ([z,] y, x)
+    clusters : int
+        About how many tissues the image shows inside `mask`.
+    mask : bool array, optional
+        The voxels to fit and correct. By default all.
+    spacing : sequence of float, optional
+        The size of a voxel along each axis. By default 1.
+
+    Returns
+    -------
+    corrected, field : float32 arrays shaped like `image`
+        `corrected` is 0 outside the mask, and the field's mean is about 1.
+
+    References
+    ----------
+    .. [1] Pham and Prince (1999). Adaptive fuzzy segmentation of magnetic resonance images. IEEE
+       Transactions on Medical Imaging 18(9).
+
+    Examples
+    --------
+    >>> y, x = np.indices((80, 80))
+    >>> image = np.where(np.sin(x / 4) * np.sin(y / 4) > 0, 100, 60) * (0.8 + x / 200)
+    >>> field = correct_bias_field(image, 2)[1]
+    >>> bool(field[40, 70] > 1.2 * field[40, 10])
+    True
     """
     stack, grid = as_stack(image, mask, spacing)
     denoised = non_local_means(stack, grid, *measure_noise(stack, grid))
