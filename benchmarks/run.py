@@ -20,6 +20,7 @@ def scripts(data, ants, scratch):
         "stages": [],
         "array_operations": [],
         "scaling": [],
+        "tenfold": [],
         "solver": ["--full"],
         "seeding": [],
         "photos": [data / "bsds"],

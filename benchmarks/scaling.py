@@ -1,4 +1,4 @@
-"""Time and memory of each preset from a 64 x 64 slice to ten times the usual input.
+"""Time and memory of the general presets from a 64 x 64 slice to ten times the usual input.
 
     python benchmarks/scaling.py
 
@@ -28,7 +28,7 @@ def photo(megapixels, mode="RGB"):
 
 def cases():
     """Name, image, spacing and settings. Each input is made when its turn comes."""
-    scan, brain = {"preset": "scan", "clusters": 3}, {"preset": "brain-mr", "mask": "foreground"}
+    scan = {"preset": "scan", "clusters": 3}
     for shape in (64, 64), (512, 512):
         yield "`scan`", head(shape), 1, scan
     for depth in 60, 600:
@@ -44,9 +44,6 @@ def cases():
     yield "`scan`, count chosen", volume, 1, scan | {"clusters": "auto"}
     yield "`scan`, 12 clusters", volume, 1, scan | {"clusters": 12}
     yield "`scan`, m = 1.5", volume, 1, scan | {"m": 1.5}
-    yield "`brain-mr`, 1 mm", volume, 1, brain
-    yield "`brain-mr`, 0.7 mm", head((256, 320, 256)), 0.7, brain
-    yield "`brain-mr`, 0.46 mm", head((390, 468, 390)), 0.46, brain
     channels = np.stack([np.roll(head((512, 512)), n) for n in range(30)], axis=-1)
     yield "`scan`, 30 channels", channels, 1, scan | {"channel_axis": -1}
     for megapixels in 1.2, 12, 48:
