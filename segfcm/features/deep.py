@@ -23,6 +23,7 @@ from segfcm.progress import stage
 
 _PATCHES = 780
 _FEATURES_PER_PIXEL = 32
+_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"  # Of the default model, so results repeat.
 _KINDS = ("dinov2", "dinov2_with_registers")
 _IMAGENET_MEAN, _IMAGENET_STD = np.array(
     [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32
@@ -147,12 +148,13 @@ def _network(name: str) -> Any:
         import torch
         from transformers import AutoConfig, AutoModel
 
+    source = {"revision": _REVISION if name == DEEP_MODEL else "main", "trust_remote_code": False}
     try:
         with _quiet_hub():
-            config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+            config = AutoConfig.from_pretrained(name, **source)
             if config.model_type not in _KINDS:
                 raise ValueError(f"it is a {config.model_type} model")
-            network = AutoModel.from_pretrained(name, trust_remote_code=False, use_safetensors=True)
+            network = AutoModel.from_pretrained(name, use_safetensors=True, **source)
     except Exception as error:  # The hub, the disk and the decoder each have their own errors.
         cause = str(error).partition("\n")[0]
         raise InputError(

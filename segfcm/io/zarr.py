@@ -235,6 +235,7 @@ def create_map(
             "compressors": numcodecs.Blosc("lz4"),
             "chunk_key_encoding": {"name": "v2", "separator": "/"},
         }
+    layout["config"] = {"write_empty_chunks": True}  # Looking for them costs more than it saves.
     group = zarr.create_group(path, zarr_format=2 if older else 3)
     arrays, datasets = [], []
     for level in range(levels):
