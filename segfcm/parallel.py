@@ -53,7 +53,30 @@ def map_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[
     items = list(items)
     if len(items) < 2 or (threads := thread_count()) == 1:
         return [work(item) for item in items]
-    return list(_pool(threads, os.getpid()).map(work, items))
+    outcomes: dict[int, Outcome] = {}
+    errors: dict[int, BaseException] = {}
+    waiting = iter(range(len(items)))
+
+    def drain() -> None:
+        for index in waiting:
+            if errors:
+                return
+            try:
+                outcomes[index] = work(items[index])
+            except BaseException as error:
+                errors[index] = error
+
+    # The caller works too, since waking a thread takes as long as a short task.
+    pool = _pool(threads - 1, os.getpid())
+    others = [pool.submit(drain) for _ in range(min(threads, len(items)) - 1)]
+    with limit_threads(1):
+        drain()
+    for other in others:
+        if not other.cancel():
+            other.result()
+    if errors:
+        raise errors[min(errors)]
+    return [outcomes[index] for index in range(len(items))]
 
 
 def map_ranges(work: Callable[[int, int], Outcome], length: int, step: int) -> list[Outcome]:
