@@ -13,6 +13,7 @@ from segfcm.blockwise.overview import Mask, Overview
 from segfcm.grid import Grid
 from segfcm.io.zarr import Box
 from segfcm.ndimage.subsampling import jittered, sample_stride, subsample
+from segfcm.parallel import map_threads
 from segfcm.pipeline import patches
 from segfcm.pipeline.preprocessed import as_volume
 from segfcm.progress import counted
@@ -21,6 +22,7 @@ Points = NDArray[np.intp]
 """Voxels of the whole volume, shape (n, axes)."""
 
 _MOST_POINTS = 1 << 23
+_BLOCKS_AT_ONCE = 2  # More would need more memory on a machine with more cores.
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,27 +58,43 @@ def cut_patches(
     `read` gives a box's values, (channel, [z,] y, x), and its mask. Points outside are dropped.
     """
     shape, size = overview.volume.shape, _size(overview, side)
-    origins, found = points // overview.block * overview.block, []
-    parts = blocks.boxes(shape, overview.block)
-    for box in counted(parts, len(parts), "blocks sampled"):
+    origins = points // overview.block * overview.block
+
+    def cut_block(box: Box) -> tuple[NDArray[Any], ...] | None:
+        """The numbers of the box's points, and their patches of the mask and of each channel."""
         (own,) = np.nonzero((origins == [at.start for at in box]).all(axis=1))
         if not len(own):
-            continue
+            return None
         values, mask = read(outer := blocks.widened(box, side // 2, shape))
         local = points[own] - [at.start for at in outer]
         kept = mask[*local.T]
         middles = [*[np.zeros(kept.sum(), np.intp)] * (3 - len(shape)), *local[kept].T]
-        cuts = [patches.cut(as_volume(each), middles, size) for each in (mask, *values)]
-        found.append((own[kept], *cuts))
-    numbers, *maps = zip(*found, strict=True)
-    order = np.argsort(used := np.concatenate(numbers))
-    inside = patches.mask_side_by_side(np.concatenate(maps[0])[order])
-    stack = np.stack([patches.side_by_side(np.concatenate(each)[order]) for each in maps[1:]])
-    np.copyto(stack, 0, where=~inside)
+        return own[kept], *(patches.cut(as_volume(each), middles, size) for each in (mask, *values))
+
+    parts, found = blocks.boxes(shape, overview.block), []
+    starts = range(0, len(parts), _BLOCKS_AT_ONCE)
+    for start in counted(starts, len(starts), "pairs of blocks sampled"):
+        found += filter(None, map_threads(cut_block, parts[start : start + _BLOCKS_AT_ONCE]))
+    used = np.sort(np.concatenate([numbers for numbers, *_ in found]))
+    # The patches lie in the order of their points, as the sample of a run in memory does.
+    inside = np.empty((*size[:2], len(used), size[2]), bool)
+    stack = np.empty((overview.volume.channels, *inside.shape), found[0][-1].dtype)
+
+    def place(cuts: tuple[NDArray[Any], ...]) -> None:
+        numbers, mask, *channels = cuts
+        places = np.searchsorted(used, numbers)
+        mask[..., -1] = False
+        inside[:, :, places] = np.moveaxis(mask, 0, 2)
+        for row, values in zip(stack, channels, strict=True):
+            np.copyto(values, 0, where=~mask)
+            row[:, :, places] = np.moveaxis(values, 0, 2)
+
+    map_threads(place, found)
+    inside = inside.reshape(*size[:2], -1)
     z, y, x = patches.patch_middle(size)
-    sample = np.ravel_multi_index((z, y, x + size[2] * np.arange(len(order))), inside.shape)
+    sample = np.ravel_multi_index((z, y, x + size[2] * np.arange(len(used))), inside.shape)
     steps = (1.0, *overview.volume.geometry.steps(len(shape)))[-3:]
-    return stack, _PatchGrid(inside, steps, sample), points[used[order]]
+    return stack.reshape(-1, *inside.shape), _PatchGrid(inside, steps, sample), points[used]
 
 
 def _size(overview: Overview, side: int) -> patches.Size:

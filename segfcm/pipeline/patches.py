@@ -7,8 +7,6 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from segfcm.ndimage.types import Mask
-
 Size = NDArray[np.intp]
 
 
@@ -37,8 +35,3 @@ def cut(volume: NDArray[Any], middles: Sequence[NDArray[np.intp]], size: Size) -
 def side_by_side(patches: NDArray[Any]) -> NDArray[Any]:
     """(n, z, y, x) as one volume, with the patches in a row along x."""
     return np.moveaxis(patches, 0, 2).reshape(*patches.shape[1:3], -1)
-
-
-def mask_side_by_side(patches: Mask) -> Mask:
-    """`side_by_side` for a mask, which leaves out the column between two patches."""
-    return side_by_side(patches & (np.arange(patches.shape[-1]) < patches.shape[-1] - 1))

@@ -111,6 +111,7 @@ def _patches(whole: Sample, most: int) -> Sample:
     size = patches.patch_size(grid.mask.shape, patches.wide_side(grid.mask.shape))
     middles = grid.places(subsample(grid.sample, max(most // int(size.prod()), 1)))
     index = patches.cut(np.arange(grid.mask.size).reshape(grid.mask.shape), middles, size)
-    inside = patches.mask_side_by_side(patches.cut(grid.mask, middles, size))
+    inside = patches.cut(grid.mask, middles, size)
+    inside[..., -1] = False
     taken = whole.take(patches.side_by_side(index).ravel())
-    return replace(taken, grid=replace(grid, mask=inside))
+    return replace(taken, grid=replace(grid, mask=patches.side_by_side(inside)))
