@@ -2,6 +2,8 @@
 
 import hashlib
 from dataclasses import replace
+from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from segfcm.config import Settings
 from segfcm.errors import InputError
 from segfcm.image import Geometry, Image
 from segfcm.io.zarr import Box, Volume
+from segfcm.parallel import map_threads
 from segfcm.pipeline.auxiliary import all_channels
 from segfcm.pipeline.masking import choose_mask, mask_threshold, missing_note
 from segfcm.progress import counted
@@ -48,7 +51,7 @@ class Overview:
                 "save both on one grid"
             )
         self.volume, self._given, shape = volume, mask, np.array(volume.shape)
-        self.block = block_shape(volume.shape, volume.chunks, 64 * volume.channels)
+        self.block = block_shape(volume.shape, volume.chunks, 32 * volume.channels)
         """A block for passes that hold no memberships."""
         self.strides, steps = np.ones(len(shape), int), volume.geometry.steps(len(shape))
         while np.prod(coarse := -(-shape // self.strides)) * volume.channels > OVERVIEW_VALUES:
@@ -98,15 +101,20 @@ class Overview:
         content, parts = hashlib.sha256(), boxes(self.volume.shape, self.block)
         values, inside = None, np.empty(coarse, bool)
         for box in counted(parts, len(parts), "blocks read"):
-            content.update((block := self.volume.read(box)).data)
-            self.extent.add(mask := self._mask(block, box), box)
-            nonzero.add(mask & (block[..., 0] != 0), box)
+            block = self.volume.read(box)
+            jobs = partial(content.update, block.data), partial(self._measure, block, box, nonzero)
+            _, mask = map_threads(call, jobs)
             if values is None:
                 values = np.empty((*coarse, self.volume.channels), block.dtype)
             there, here = strided(box, self.strides.tolist())
             values[there], inside[there] = block[here], mask[here]
         assert values is not None
         return values, inside, content.hexdigest()
+
+    def _measure(self, block: NDArray[Any], box: Box, nonzero: Extent) -> Mask:
+        self.extent.add(mask := self._mask(block, box), box)
+        nonzero.add(mask & (block[..., 0] != 0), box)
+        return mask
 
     def _mask(self, values: NDArray[Any], box: Box) -> Mask:
         if self._given is not None:

@@ -51,11 +51,16 @@ def most_patches(overview: Overview, side: int, budget: int) -> int:
 
 
 def cut_patches(
-    overview: Overview, read: Callable[[Box], tuple[NDArray[Any], Mask]], points: Points, side: int
+    overview: Overview,
+    read: Callable[[Box], tuple[NDArray[Any], Mask]],
+    points: Points,
+    side: int,
+    overlap: int,
 ) -> tuple[NDArray[Any], Grid, Points]:
     """The patches around `points` side by side, (channel, z, y, x), their grid and their points.
 
     `read` gives a box's values, (channel, [z,] y, x), and its mask. Points outside are dropped.
+    A patch ends `overlap` voxels past the edge of its block.
     """
     shape, size = overview.volume.shape, _size(overview, side)
     origins = points // overview.block * overview.block
@@ -65,7 +70,7 @@ def cut_patches(
         (own,) = np.nonzero((origins == [at.start for at in box]).all(axis=1))
         if not len(own):
             return None
-        values, mask = read(outer := blocks.widened(box, side // 2, shape))
+        values, mask = read(outer := blocks.widened(box, overlap, shape))
         local = points[own] - [at.start for at in outer]
         kept = mask[*local.T]
         middles = [*[np.zeros(kept.sum(), np.intp)] * (3 - len(shape)), *local[kept].T]

@@ -41,7 +41,8 @@ def raw_stand_in(
         return np.moveaxis(image.array.reshape(*mask.shape, -1), -1, 0), mask
 
     points = sample_points(overview, most_patches(overview, _NOISE_SIDE, _PATCH_VALUES))
-    values, grid, points = cut_patches(overview, read, points, _NOISE_SIDE)
+    # An overlap would decode each neighbouring chunk for the sake of a few patches.
+    values, grid, points = cut_patches(overview, read, points, _NOISE_SIDE, overlap=0)
     mask = grid.mask if overview.coarse.ndim == 3 else grid.mask[0]
     image = overview.image(np.moveaxis(values, 0, -1).reshape(*mask.shape, -1))
     return normalise(image, settings, AuxiliaryInputs(mask), given, grid), points
@@ -63,6 +64,6 @@ def stand_in(
     if METHODS[settings.method].problem:
         side, budget = wide_side(overview.volume.shape), _ITERATED_VALUES
     used = subsample(np.arange(len(points)), most_patches(overview, side, budget))
-    values, grid, _ = cut_patches(overview, store.read, points[used], side)
+    values, grid, _ = cut_patches(overview, store.read, points[used], side, side // 2)
     clipped = None if raw.clipped is None else raw.clipped[used]
     return PreprocessedImage(values, grid, raw.colour, raw.normalisation, clipped)
