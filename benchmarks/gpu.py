@@ -14,7 +14,7 @@ from numba import cuda
 import segfcm
 from segfcm.fcm.samples import Samples
 from segfcm.fcm.solver import converge
-from segfcm.fcm.spatial import blend_with_neighbours
+from segfcm.fcm.spatial import Neighbourhood
 from segfcm.grid import Grid
 from segfcm.kernels import on_device, to_host
 from segfcm.parallel import available_cores, limit_threads
@@ -59,7 +59,7 @@ def volume_jobs(side, rng):
 
     def stages(device):
         stack = non_local_means(on_device(device).upload(volume[None]), grid, np.array([0.1]), 1)
-        samples = Samples(blend_with_neighbours(stack, grid, 1).reshape(1, -1))
+        samples = Samples(Neighbourhood(grid).blend(stack, 1).reshape(1, -1))
         fitted = converge(samples, centers, tolerance=1e-4, max_iter=100)
         soft = samples.memberships(fitted.centers).reshape(3, *volume.shape)
         refined = to_host(potts_mean_field(soft, grid, 1))

@@ -6,17 +6,16 @@ python benchmarks/methods.py DATA
 import argparse
 from functools import partial
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 from brainweb import BrainWeb, k_means
 from measure import duration, heading, row, seconds, timed
 
 import segfcm
-from segfcm.config.settings import Method
 from segfcm.fcm.samples import Samples
-from segfcm.fcm.spatial import NEIGHBOUR_PROBLEMS
+from segfcm.fcm.spatial import Neighbourhood
 from segfcm.grid import as_stack
+from segfcm.methods import METHODS
 
 
 def iteration_costs(scan):
@@ -25,9 +24,14 @@ def iteration_costs(scan):
     samples = Samples(stack.reshape(1, -1), mask=grid.mask.ravel())
     centers = np.array([[0.1], [0.4], [0.6]])
     plain = seconds(partial(samples.iterate, centers), 25)
+    problems = {
+        name: method.problem(samples, Neighbourhood(grid), centers, 0.1)
+        for name, method in METHODS.items()
+        if method.problem
+    }
     return {
-        name: seconds(partial(kind(samples, grid, centers, 0.01).iterate, centers), 25) / plain
-        for name, kind in NEIGHBOUR_PROBLEMS.items()
+        name: seconds(partial(problem.iterate, centers), 25) / plain
+        for name, problem in problems.items()
     }
 
 
@@ -44,11 +48,11 @@ def main():
 
     def by_method(method, scan):
         return segfcm.segment(
-            scan, mask=data.mask, clusters=3, denoise="none", method=method
+            scan, preset="scan", mask=data.mask, clusters=3, denoise="none", method=method
         ).labels
 
     tools = {"k-means": partial(k_means, mask=data.mask)}
-    tools |= {method: partial(by_method, method) for method in get_args(Method)}
+    tools |= {method: partial(by_method, method) for method in METHODS}
     costs = iteration_costs(t1)
     heading("Mean Dice with no denoising", "Method", *scans, "Time", "Cost of an iteration")
     for name, tool in tools.items():

@@ -44,11 +44,19 @@ def _guided(x: Array, guide: Array, a: float) -> Changed:
 
     Divided by `1 + a`, it is `d(y, v) + a d(x, guide) / (1 + a)^2` for the blend `y` of the two.
     """
-    return x + (guide - x) * (a / (1 + a)), _squared_norm(x - guide) * (a / (1 + a) ** 2)
+    step = guide - x
+    shared = _squared_norm(step)
+    shared *= a / (1 + a) ** 2
+    step *= a / (1 + a)
+    step += x
+    return step, shared
 
 
 def _squared_norm(x: Array) -> Array:
-    return (x * x).sum(axis=0, keepdims=True)
+    total = x[:1] * x[:1]
+    for feature in x[1:]:
+        total += feature * feature
+    return total
 
 
 def _fcm_s(x: Array, around: Neighbourhood, a: float) -> Changed:
