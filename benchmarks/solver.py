@@ -83,9 +83,6 @@ def peers(X: np.ndarray, start: np.ndarray) -> dict[str, float]:
     """Each peer's time for an iteration. Those that can work in float32 get the better of both."""
     clusters = len(start)
 
-    def fuzzy(count: int) -> int:
-        return skfuzzy.cmeans(X.T, clusters, 2, 0, count + 1, seed=0)[5]
-
     def kmeans(table: np.ndarray, count: int) -> int:
         return KMeans(clusters, init=start, tol=0, max_iter=count).fit(table).n_iter_
 
@@ -97,7 +94,7 @@ def peers(X: np.ndarray, start: np.ndarray) -> dict[str, float]:
     def better(run: Callable[[np.ndarray, int], int], most: int) -> float:
         return min(an_iteration(partial(run, X.astype(kind)), most) for kind in ("f4", "f8"))
 
-    times = {"scikit-fuzzy": an_iteration(fuzzy, 4, 1), "KMeans": better(kmeans, 11)}
+    times = {"KMeans": better(kmeans, 11)}
     return times | (
         {"tribble-clustering": better(tribble, 6)} if find_spec("tribbleclustering") else {}
     )
