@@ -89,7 +89,8 @@ def cut_object(
 
 def model_of_cut(image: PreprocessedImage, settings: Settings, memberships: Floats) -> Model:
     """The two centres of the channels that these memberships give."""
-    values, channels = to_host(image.values).reshape(len(image.values), -1), len(image.values)
+    channels = image.values.shape[0]
+    values = to_host(image.values).reshape(channels, -1)
     weights = memberships.reshape(2, -1) ** 2
     centers = (weights @ values.T / weights.sum(axis=1, keepdims=True)).astype(float)
     return Model(

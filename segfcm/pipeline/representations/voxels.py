@@ -147,7 +147,7 @@ class VoxelRepresentation(Representation):
             index, weights = subsample(index, _FLAT_SAMPLES), subsample(weights, _FLAT_SAMPLES)
             stack = self._stack(units)
             if self.image.further and self.settings.tissues == "brain":  # The input sets centres.
-                stack = stack[:1]
+                stack = stack[0].reshape(1, *self.grid.mask.shape)
             weights = weights * flatness(stack, self.grid, index, flat_width)
         return units.subset(index, weights)
 
