@@ -1,9 +1,9 @@
 """What one pass tells of a volume that does not fit in memory: a coarse copy and its mask."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from operator import call
 from typing import Any
 
 import numpy as np
@@ -102,8 +102,11 @@ class Overview:
         values, inside = None, np.empty(coarse, bool)
         for box in counted(parts, len(parts), "blocks read"):
             block = self.volume.read(box)
-            jobs = partial(content.update, block.data), partial(self._measure, block, box, nonzero)
-            _, mask = map_threads(call, jobs)
+            jobs: list[Callable[[], Any]] = [
+                partial(content.update, block.data),
+                partial(self._measure, block, box, nonzero),
+            ]
+            _, mask = map_threads(lambda job: job(), jobs)
             if values is None:
                 values = np.empty((*coarse, self.volume.channels), block.dtype)
             there, here = strided(box, self.strides.tolist())

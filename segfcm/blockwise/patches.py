@@ -76,7 +76,8 @@ def cut_patches(
         middles = [*[np.zeros(kept.sum(), np.intp)] * (3 - len(shape)), *local[kept].T]
         return own[kept], *(patches.cut(as_volume(each), middles, size) for each in (mask, *values))
 
-    parts, found = blocks.boxes(shape, overview.block), []
+    parts = blocks.boxes(shape, overview.block)
+    found: list[tuple[NDArray[Any], ...]] = []
     starts = range(0, len(parts), _BLOCKS_AT_ONCE)
     for start in counted(starts, len(starts), "pairs of blocks sampled"):
         found += filter(None, map_threads(cut_block, parts[start : start + _BLOCKS_AT_ONCE]))
