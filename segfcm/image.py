@@ -102,6 +102,11 @@ class Image:
         return len(self.shape)
 
     @property
+    def first_channel(self) -> NDArray[Any]:
+        """The values of channel 0, in the shape of the grid."""
+        return self.array[..., 0] if self.channels > 1 else self.array
+
+    @property
     def affine(self) -> NDArray[np.float64]:
         """4 x 4, from the (x, y, z) index to RAS mm."""
         return self.geometry.affine

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 # Okabe and Ito's colours, then Paul Tol's muted ones. The first three grow lighter, as labels do,
 # so the usual three classes stay apart in a grey print.
@@ -84,6 +84,11 @@ def palette(tissues: Sequence[str | None] | None = None) -> NDArray[np.uint8]:
     free = (each for each in np.vstack(shades).round().tolist() if each not in named.values())
     rows = [named.get(label) or next(free) for label in range(1, 256)]
     return np.array([(0, 0, 0), *rows], np.uint8)
+
+
+def hex_colour(colour: ArrayLike) -> str:
+    """Red, green and blue bytes as #rrggbb."""
+    return f"#{np.asarray(colour, np.uint8).tobytes().hex()}"
 
 
 def structure_palette() -> NDArray[np.uint8]:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from itertools import permutations, product
 
 import numpy as np
-from numpy.typing import NDArray
 
 from segfcm.anatomy import mixture
 from segfcm.anatomy.atlas import atlas_volume
@@ -15,10 +14,8 @@ from segfcm.ndimage.distance import distance_inside
 from segfcm.ndimage.morphology import between, dilate, erode
 from segfcm.ndimage.resampling import block_sizes, shrink
 from segfcm.ndimage.subsampling import jittered, subsample
-from segfcm.ndimage.types import Floats, Mask, Spacing
+from segfcm.ndimage.types import Doubles, Floats, Mask, Spacing
 from segfcm.parallel import map_ranges
-
-Doubles = NDArray[np.float64]
 
 USUAL_SCALE = 1.1  # Atlas mm in one of the scan's: the template is larger than most heads.
 _BRAIN_CENTRE = np.array([10.0, -20.0, 0.0])

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from segfcm.anatomy.hounsfield import AIR
 from segfcm.errors import InputError
 from segfcm.grid import as_stack
 from segfcm.image import Image
@@ -15,7 +16,6 @@ from segfcm.ndimage.morphology import dilate, erode
 from segfcm.ndimage.resampling import block_sizes, enlarge, shrink
 from segfcm.ndimage.types import Floats, Mask, Spacing
 
-AIR = -1000
 SKIN = -400
 """In Hounsfield units: about half way from air to tissue."""
 

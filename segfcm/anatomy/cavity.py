@@ -33,7 +33,7 @@ def intracranial_mask(image: Image, placement: Placement) -> Mask:
     (z, y, x) bool array
         Infarcts, tumours and bleeds are inside it. A stripped scan comes through whole.
     """
-    scan, array = placement.scan, image.array[..., 0] if image.channels > 1 else image.array
+    scan, array = placement.scan, image.first_channel
     mask = np.zeros(image.shape, bool)
     voxels, target = scan.layout.view(array), scan.layout.view(mask)
     if placement.stripped:

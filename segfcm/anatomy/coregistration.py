@@ -122,7 +122,7 @@ class _Volume:
 
     @classmethod
     def of(cls, image: Image) -> "_Volume":
-        values = image.array[..., 0] if image.channels > 1 else image.array
+        values = image.first_channel
         if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
             values = np.where(finite, values, 0)
         return cls(values, image.affine)

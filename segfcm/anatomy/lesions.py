@@ -5,22 +5,14 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from segfcm.ndimage.boxes import bounding_box
-from segfcm.ndimage.filters import blur
+from segfcm.ndimage.filters import coarse_mean
 from segfcm.ndimage.morphology import dilate, spread
-from segfcm.ndimage.resampling import block_sizes, enlarge, shrink
 from segfcm.ndimage.types import Floats, Mask, Spacing
 
 
 def nearby_mean(values: Floats, weights: Floats | Mask, sigma: float, spacing: Spacing) -> Floats:
     """The mean of `values` by `weights` within about `sigma` mm; far from any, the overall mean."""
-    blocks = block_sizes(spacing, 2)
-    steps = np.multiply(spacing, blocks).tolist()
-    total, weight = (
-        blur(shrink(part, blocks), sigma, steps) for part in (values * weights, weights)
-    )
-    trace = 1e-5 * weight.max()
-    mean = (total + trace * total.sum() / weight.sum()) / (weight + trace)
-    return enlarge(mean, blocks, values.shape)
+    return coarse_mean(values, weights, sigma, spacing, block=2, trace=1e-5)
 
 
 def lesion_membership(

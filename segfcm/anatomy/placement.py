@@ -185,7 +185,7 @@ def place_atlas(image: Image) -> Placement:
 
 def _posed(image: Image) -> tuple[CoarseScan, Pose]:
     """The coarse scan and its pose. Without a voxel size, it is scaled to an adult's."""
-    array = image.array[..., 0] if image.channels > 1 else image.array
+    array = image.first_channel
     extents = np.multiply(image.shape, image.geometry.steps(3))
 
     def scaled(scale: float) -> CoarseScan:

@@ -14,9 +14,7 @@ from segfcm.anatomy.names import CSF, GREY, WHITE
 from segfcm.anatomy.warp import Warp, from_blocks, index_map
 from segfcm.grid import Grid
 from segfcm.ndimage.resampling import block_sizes, enlarge
-from segfcm.ndimage.types import Floats
-
-Doubles = NDArray[np.float64]
+from segfcm.ndimage.types import Doubles, Floats
 
 LEAN = 0.01
 """How much of a prior follows the atlas's probability. Folds never register, so more does harm."""

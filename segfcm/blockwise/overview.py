@@ -14,12 +14,11 @@ from segfcm.config import Settings
 from segfcm.errors import InputError
 from segfcm.image import Geometry, Image
 from segfcm.io.zarr import Box, Volume
+from segfcm.ndimage.types import Mask
 from segfcm.parallel import map_threads
 from segfcm.pipeline.auxiliary import all_channels
 from segfcm.pipeline.masking import choose_mask, mask_threshold, missing_note
 from segfcm.progress import counted
-
-Mask = NDArray[np.bool_]
 
 OVERVIEW_VALUES = 1 << 24
 """The size of the coarse copy. A volume that is no larger is fitted whole."""

@@ -102,17 +102,32 @@ class LocalMean:
 
 
 def wide_mean(values: Floats, where: Mask, sigma: float, spacing: Spacing) -> Floats:
-    """The Gaussian mean of `values` over a non-empty `where`, for a `sigma` of 8 mm or more.
+    """The Gaussian mean of `values` over a non-empty `where`, for a `sigma` of 8 mm or more."""
+    return coarse_mean(values, where, sigma, spacing, block=8, trace=1e-3, zero_border=True)
 
-    It is computed in blocks of 8 mm. Far from `where`, it tends to the plain mean over `where`.
+
+def coarse_mean(
+    values: Floats,
+    weights: Floats | Mask,
+    sigma: float,
+    spacing: Spacing,
+    *,
+    block: float,
+    trace: float,
+    zero_border: bool = False,
+) -> Floats:
+    """The Gaussian mean of `values` by `weights`, computed in blocks of `block` mm.
+
+    Where the weight is below `trace` times its peak, it tends to the mean of the whole image.
     """
-    blocks = block_sizes(spacing, 8)
+    blocks = block_sizes(spacing, block)
+    steps = np.multiply(spacing, blocks).tolist()
     total, weight = (
-        blur(shrink(part, blocks), sigma, np.multiply(spacing, blocks).tolist(), zero_border=True)
-        for part in (values * where, where)
+        blur(shrink(part, blocks), sigma, steps, zero_border=zero_border)
+        for part in (values * weights, weights)
     )
-    trace = 1e-3 * weight.max()
-    mean = (total + trace * total.sum() / weight.sum()) / (weight + trace)
+    least = trace * weight.max()
+    mean = (total + least * total.sum() / weight.sum()) / (weight + least)
     return enlarge(mean, blocks, values.shape)
 
 

@@ -4,10 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.jit import kernel, scalar
-from segfcm.ndimage.types import Floats, Spacing
+from segfcm.ndimage.types import Floats, Index, Spacing
 
 Numbers = NDArray[np.int32]
-Index = NDArray[np.intp]
 
 
 def basins(height: Floats, spacing: Spacing, share: float, depth: float) -> Numbers:

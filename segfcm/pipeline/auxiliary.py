@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from segfcm.config import Settings
 from segfcm.image import Image
 
 if TYPE_CHECKING:
@@ -44,6 +45,11 @@ class AuxiliaryInputs:
     """The colour of each number in `corrections`, if they were painted in colours."""
     placement: "Placement | None" = None
     """The atlas on the input, if it has been placed already."""
+
+
+def stated_contrast(image: Image, settings: Settings) -> str | None:
+    """The contrast that the user names, or else the header."""
+    return settings.contrast.upper() if settings.contrast else image.acquisition.contrast
 
 
 def all_channels(image: Image, further: tuple[Channel, ...] = ()) -> list[NDArray[Any]]:

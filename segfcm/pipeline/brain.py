@@ -7,6 +7,7 @@ from segfcm.anatomy.names import CSF, GREY, WHITE
 from segfcm.config import Settings
 from segfcm.image import Image
 from segfcm.partition import Partition
+from segfcm.pipeline.auxiliary import stated_contrast
 from segfcm.pipeline.preprocessed import PreprocessedImage
 
 Names = tuple[str | None, tuple[str, ...] | None]
@@ -23,7 +24,7 @@ _HOUNSFIELD = ((-10, 22), (20, 37), (30, 52))
 
 def name_tissues(image: Image, settings: Settings, centers: NDArray[np.float64]) -> Names:
     """The contrast and one name a cluster, if the clusters must be the three tissues."""
-    contrast = settings.contrast.upper() if settings.contrast else image.acquisition.contrast
+    contrast = stated_contrast(image, settings)
     levels = np.sort(centers[:, 0])
     names: tuple[str, ...] = _ASCENDING.get(contrast or "", ())
     if contrast == "CT":

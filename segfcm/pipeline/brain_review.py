@@ -11,6 +11,7 @@ from segfcm.anatomy.tissues import contrast_of, match_clusters
 from segfcm.config import Settings
 from segfcm.image import Image
 from segfcm.partition import Partition
+from segfcm.pipeline.auxiliary import stated_contrast
 from segfcm.pipeline.brain_atlas import MOST_OUTSIDE, sample_of
 from segfcm.pipeline.preprocessed import PreprocessedImage
 
@@ -60,7 +61,7 @@ def _contrast(
     partition: Partition,
 ) -> tuple[str | None, list[str]]:
     """The contrast that the scan shows, and a note if the user gave another."""
-    stated = settings.contrast.upper() if settings.contrast else image.acquisition.contrast
+    stated = stated_contrast(image, settings)
     if placement.ct:
         return "CT", []
     if plausibility.is_infant(placement):  # Before myelination, grey and white are reversed.

@@ -54,7 +54,7 @@ def place_channels(
 
 def _predicted(values: NDArray[Any], image: Image, seen: Mask, lost: Mask) -> NDArray[Any]:
     """`values`, filled where `lost` with what they usually are at the input's intensity."""
-    own = image.array[..., 0] if image.channels > 1 else image.array
+    own = image.first_channel
     index = subsample(np.flatnonzero(seen), 20_000)
     pairs = np.stack([own.ravel()[index], values.ravel()[index]])
     bins = np.array_split(pairs[:, pairs[0].argsort(kind="stable")], min(32, len(index)), axis=1)

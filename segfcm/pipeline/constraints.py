@@ -13,7 +13,7 @@ from segfcm.kernels import to_host
 from segfcm.pipeline.auxiliary import AuxiliaryInputs
 from segfcm.pipeline.classes import CLASSES
 from segfcm.pipeline.preprocessed import PreprocessedImage
-from segfcm.pipeline.sample import Sample, Source
+from segfcm.pipeline.sample import Sample, Source, drawn_numbers
 from segfcm.pipeline.tissues import TISSUES
 
 _FURTHEST_CENTER = 1000  # In ranges of the image. Further out, float32 costs lose all contrast.
@@ -61,7 +61,7 @@ def seed_map(image: PreprocessedImage, auxiliary: AuxiliaryInputs) -> NDArray[np
     seeds = image.crop(auxiliary.seeds).clip(0) * image.grid.mask
     if not seeds.any():
         raise InputError("no seed lies inside the mask; draw seeds on the subject")
-    if (classes := len(np.unique(seeds[seeds > 0]))) > MOST_CLUSTERS:
+    if (classes := len(drawn_numbers(seeds))) > MOST_CLUSTERS:
         raise InputError(
             f"the seeds hold {classes} different values, but there are {MOST_CLUSTERS} labels at "
             "most; draw each class in one value"

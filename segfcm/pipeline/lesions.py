@@ -18,7 +18,7 @@ from segfcm.ndimage.subsampling import subsample
 from segfcm.ndimage.types import Floats, Mask, Spacing
 from segfcm.objects import measure_objects
 from segfcm.partition import Partition, Table
-from segfcm.pipeline.auxiliary import Channel, all_channels
+from segfcm.pipeline.auxiliary import Channel, all_channels, stated_contrast
 from segfcm.pipeline.brain_atlas import warp_of
 from segfcm.pipeline.preprocessed import PreprocessedImage
 
@@ -32,7 +32,7 @@ def find_lesions(
     if partition.contrast == "CT":
         from segfcm.anatomy.blood import find_blood
 
-        scan, brain = all_channels(image)[0], partition.labels > 0
+        scan, brain = image.first_channel, partition.labels > 0
         spacing = _of_long_axes(image.spacing, image.shape)
         membership = find_blood(scan.squeeze(), brain.squeeze(), spacing).reshape(image.shape)
     else:
@@ -70,8 +70,7 @@ def _in_flair(
     if partition.contrast == "T1" and WHITE in (tissues := partition.tissues or ()):
         white = prepared.crop(partition.labels).squeeze() == tissues.index(WHITE) + 1
 
-    stated = partition.model.settings.contrast
-    contrast = stated.upper() if stated else image.acquisition.contrast or partition.contrast
+    contrast = stated_contrast(image, partition.model.settings) or partition.contrast
     own = [Channel(plane) for plane in all_channels(image)]
     scans = [replace(own[0], contrast=contrast), *own[1:], *prepared.further]
     for scan, corrected in zip(scans, to_host(prepared.values), strict=True):

@@ -12,8 +12,7 @@ from segfcm.errors import InputError
 from segfcm.image import Image
 from segfcm.ndimage.boxes import border
 from segfcm.ndimage.subsampling import subsample
-
-Mask = NDArray[np.bool_]
+from segfcm.ndimage.types import Mask
 
 _FEW_VALUES = 16
 

@@ -71,7 +71,7 @@ class Sample:
     @property
     def drawn(self) -> list[int]:
         """The numbers among the seeds, ascending."""
-        return [] if self.seeds is None else np.unique(self.seeds[self.seeds > 0]).tolist()
+        return drawn_numbers(self.seeds)
 
     @classmethod
     def joined(cls, parts: Sequence["Sample"]) -> "Sample":
@@ -113,6 +113,11 @@ class Source(Protocol):
 
     def whole(self, clusters: int) -> list[Sample]:
         """All the units that are at hand, on their grids where they have any."""
+
+
+def drawn_numbers(seeds: NDArray[Any] | None) -> list[int]:
+    """The values that the seeds are drawn in, ascending."""
+    return [] if seeds is None else np.unique(seeds[seeds > 0]).tolist()
 
 
 def as_histogram(samples: Samples, bins: int = _HISTOGRAM_BINS) -> Samples:

@@ -22,6 +22,7 @@ from segfcm.pipeline.auxiliary import AuxiliaryInputs
 from segfcm.pipeline.choose import Choice
 from segfcm.pipeline.constraints import hold_seeds, seed_labels, seed_map
 from segfcm.pipeline.preprocessed import PreprocessedImage
+from segfcm.pipeline.sample import drawn_numbers
 from segfcm.progress import stage
 
 _GROUPS = (PreprocessSettings, FeatureSettings, ClusterSettings, SolverSettings, ConstraintSettings)
@@ -32,7 +33,7 @@ _OF_THE_FIT -= {"clusters", "seeds", "corrections"}
 
 def marks_one_object(settings: Settings, seeds: NDArray[Any] | None) -> bool:
     """Whether there are two clusters, both drawn, that stand for no named tissues."""
-    drawn = _drawn_numbers(seeds)
+    drawn = drawn_numbers(seeds)
     # As in any fit, seeds of 1 and 3 ask for three clusters, while 1 and 255 ask for two.
     counted = len(drawn) == 2 and not 2 < drawn[1] <= settings.max_clusters
     two = len(drawn) == 2 if settings.clusters == 2 else settings.clusters == "auto" and counted
@@ -79,7 +80,7 @@ def cut_object(
     assert seeds is not None
     return strokes.cut_out(
         values if fitted is None else np.concatenate([values, to_host(fitted)[1:]]),
-        _as_labels(seeds, _drawn_numbers(auxiliary.seeds), 2),
+        _as_labels(seeds, drawn_numbers(auxiliary.seeds), 2),
         mask=image.grid.mask,
         spacing=image.grid.steps,
         channel_axis=0,
@@ -111,7 +112,7 @@ def with_strokes(
     """`found`, mended by any corrections, and with all strokes in its own label numbers."""
     clusters, corrections = len(found.memberships), auxiliary.corrections
     if auxiliary.seeds is not None:
-        seeds = _as_labels(auxiliary.seeds, _drawn_numbers(auxiliary.seeds), clusters)
+        seeds = _as_labels(auxiliary.seeds, drawn_numbers(auxiliary.seeds), clusters)
         found = replace(found, seeds=seeds)
     if corrections is None:
         return found
@@ -135,10 +136,6 @@ def with_strokes(
     labels = backend(flat).strongest(flat).reshape(found.labels.shape)
     corrections = corrections.astype(np.uint8)
     return replace(found, labels=labels, memberships=memberships, corrections=corrections)
-
-
-def _drawn_numbers(seeds: NDArray[Any] | None) -> list[int]:
-    return [] if seeds is None else np.unique(seeds[seeds > 0]).tolist()
 
 
 def _as_labels(seeds: NDArray[Any], drawn: list[int], clusters: int) -> NDArray[np.uint8]:

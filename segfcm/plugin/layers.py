@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from segfcm import Image
 from segfcm.palette import LESION_COLOUR, palette, structure_palette
+from segfcm.pipeline.auxiliary import all_channels
 from segfcm.view.window import spread, usual_ends
 
 LayerData = tuple[NDArray[Any], dict[str, Any], str]
@@ -39,10 +40,9 @@ def image_layers(image: Image, name: str) -> list[LayerData]:
     options = {**placement(image), "metadata": {IMAGE: image}, "rgb": image.colour}
     if image.colour:
         return [(image.array, {**options, "name": name}, "image")]
-    channels = np.moveaxis(image.array, -1, 0) if image.channels > 1 else [image.array]
     colours = "gray_r" if image.acquisition.inverted else "gray"
     layers: list[LayerData] = []
-    for number, channel in enumerate(channels, 1):
+    for number, channel in enumerate(all_channels(image), 1):
         own = {"name": name if image.channels == 1 else f"{name}, channel {number}"}
         shown = {"colormap": colours, "visible": number == 1, **_window(channel, image.valid)}
         layers.append((channel, options | own | shown, "image"))

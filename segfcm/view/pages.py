@@ -4,10 +4,9 @@ import base64
 from functools import cache
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from segfcm.palette import ramp
+from segfcm.palette import hex_colour, ramp
 from segfcm.version import __version__
 from segfcm.view.words import number, percent
 
@@ -31,10 +30,6 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number, percent=percent, css=_css)
-    environment.globals.update(ramp=[*map(_css, ramp()[::5])], version=__version__)
+    environment.filters.update(number=number, percent=percent, css=hex_colour)
+    environment.globals.update(ramp=[*map(hex_colour, ramp()[::5])], version=__version__)
     return environment
-
-
-def _css(colour: Any) -> str:
-    return f"#{np.asarray(colour, np.uint8).tobytes().hex()}"

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from segfcm import io
@@ -19,7 +18,7 @@ from segfcm.batch.bids.description import SOURCE
 from segfcm.batch.bids.names import Name
 from segfcm.batch.case import Case
 from segfcm.io.folder import staged
-from segfcm.palette import palette, structure_palette
+from segfcm.palette import hex_colour, palette, structure_palette
 from segfcm.partition import Cluster
 from segfcm.view.marks import LESION_ABOVE
 
@@ -62,7 +61,7 @@ class _Session:
                 f"label-{short}_probseg", memberships, f"Fuzzy membership of {cluster.name}"
             )
             rows.append(
-                (cluster.label, cluster.name, short, _hex(colours[cluster.label]), standard)
+                (cluster.label, cluster.name, short, hex_colour(colours[cluster.label]), standard)
             )
             if "fractions" in result.maps:
                 self._write(
@@ -86,7 +85,9 @@ class _Session:
             elif name == "structures":
                 self._rename(written, "seg-aseg_dseg", "Brain structures, in FreeSurfer's numbers")
                 colours = structure_palette()
-                rows = [(key, text, _hex(colours[key])) for key, text in STRUCTURE_NAMES.items()]
+                rows = [
+                    (key, text, hex_colour(colours[key])) for key, text in STRUCTURE_NAMES.items()
+                ]
                 self._table("seg-aseg_dseg", ("index", "name", "color"), rows)
             elif name == "fractions":
                 written.unlink()  # `write_tissues` writes one file a tissue.
@@ -121,7 +122,3 @@ def _abbreviation(cluster: Cluster, clusters: Iterable[Cluster]) -> tuple[str, i
         return _STANDARD[cluster.tissue]
     shared = sum(each.name == cluster.name for each in clusters) > 1
     return re.sub(r"[^A-Za-z0-9]", "", cluster.name) + str(cluster.label) * shared, "n/a"
-
-
-def _hex(colour: NDArray[np.uint8]) -> str:
-    return f"#{colour.tobytes().hex()}"

@@ -19,11 +19,10 @@ from segfcm.features.superpixels import Canvas, Superpixels, find_palette, paint
 from segfcm.grid import Grid
 from segfcm.kernels import to_host
 from segfcm.model import Projection
+from segfcm.ndimage.types import Floats
 from segfcm.pipeline.preprocessed import PreprocessedImage
 from segfcm.refine.graph import RegionGraph
 from segfcm.refine.merging import merge_regions
-
-Floats = NDArray[np.float32]
 
 _PLAIN = {*POINTWISE_FEATURES, "position"}
 

@@ -12,6 +12,7 @@ from segfcm.fcm.solver import Fit
 from segfcm.kernels import Array, beside
 from segfcm.methods import METHODS
 from segfcm.model import Model, Projection
+from segfcm.ndimage.types import Floats
 from segfcm.pipeline.auxiliary import AuxiliaryInputs
 from segfcm.pipeline.constraints import seed_map
 from segfcm.pipeline.preprocessed import PreprocessedImage
@@ -19,8 +20,6 @@ from segfcm.pipeline.representations.base import Representation
 from segfcm.pipeline.representations.division import divide
 from segfcm.pipeline.sample import Sample
 from segfcm.progress import stage
-
-Floats = NDArray[np.float32]
 
 _NEED_VOXELS = "centers fix_centers anchors ranges priors window flat_centers texture_refinement"
 _MRF_STRENGTH = 2.0
