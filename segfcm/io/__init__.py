@@ -4,17 +4,9 @@ from segfcm.io.acquisition import with_sidecar
 from segfcm.io.align import align
 from segfcm.io.arrays import UNSET, from_array
 from segfcm.io.hashes import content_hash, digest, fingerprint, identity
-from segfcm.io.reading import (
-    from_object,
-    labels_from_object,
-    library_of,
-    list_series,
-    read,
-    read_drawing,
-    read_labels,
-    read_series,
-    sniff,
-)
+from segfcm.io.label_maps import labels_from_object, read_drawing, read_labels
+from segfcm.io.objects import from_object, library_of
+from segfcm.io.reading import list_series, read, read_series, sniff
 from segfcm.io.selection import Series
 from segfcm.io.writing import (
     check_seg,
