@@ -70,7 +70,7 @@ def deform(values: Floats, where: Mask, warp: Warp, level: Level) -> Warp:
         if gain is not None:
             velocity[row] *= _MOMENTUM
             velocity[row] += spread(sums[row]) * gain
-            shifts[..., row] = blur(shifts[..., row] + velocity[row], level.elastic, spacing)
+            shifts[row] = blur(shifts[row] + velocity[row], level.elastic, spacing)
         return None
 
     gain: Floats | None = None

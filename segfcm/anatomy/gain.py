@@ -71,7 +71,7 @@ def fit_local_field(
     places = [place // size for place, size in zip(grid.places(sample.index), blocks, strict=True)]
     cell, spacing = np.ravel_multi_index(places, shape), np.multiply(grid.steps, blocks).tolist()
     field = np.ones((len(stack), *shape), np.float32)
-    field[0] = resample(np.stack([start] * 3, -1), to_start @ from_blocks(blocks), shape)[..., 0]
+    field[0] = resample(np.stack([start] * 3), to_start @ from_blocks(blocks), shape)[0]
 
     def smoothed(amounts: Floats, width: float) -> Floats:
         sums = np.bincount(cell, amounts, field[0].size).reshape(shape)

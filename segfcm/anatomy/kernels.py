@@ -68,21 +68,22 @@ def locate(
 ) -> None:
     """Fill `places`, (3, n), for the n voxels of `mask`: `matrix` plus `scale` times `field`.
 
-    `field` is (z, y, x, 3). Both matrices are (3, 4), and start from the indices of `mask`.
+    `field` is (3, z, y, x). Both matrices are (3, 4), and start from the indices of `mask`.
     """
     flat, count = field.reshape(-1), 0
+    shape, size = (*field.shape[1:], 1), np.uint64(field.size // 3)
     for z in range(mask.shape[0]):
         for y in range(mask.shape[1]):
             for x in range(mask.shape[2]):
                 if mask[z, y, x]:
                     at, strides, ways = _corner(
-                        field.shape,
+                        shape,
                         _mapped(to_field, 0, z, y, x),
                         _mapped(to_field, 1, z, y, x),
                         _mapped(to_field, 2, z, y, x),
                     )
                     for axis in range(3):
-                        shift = _trilinear(flat, at + np.uint64(axis), strides, ways)[0]
+                        shift = _trilinear(flat, at + np.uint64(axis) * size, strides, ways)[0]
                         places[axis, count] = _mapped(matrix, axis, z, y, x) + scale * shift
                     count += 1
 

@@ -66,8 +66,8 @@ class Warp:
     """Takes a voxel's index to atlas millimetres: an affine map plus a smooth displacement."""
 
     matrix: Matrix
-    shifts: Floats = field(default_factory=lambda: np.zeros((2, 2, 2, 3), np.float32))
-    """Shape (z, y, x, 3), in atlas millimetres, on a coarse grid."""
+    shifts: Floats = field(default_factory=lambda: np.zeros((3, 2, 2, 2), np.float32))
+    """Shape (3, z, y, x), in atlas millimetres, on a coarse grid."""
     to_shifts: Matrix = field(default_factory=index_map)
     """From a voxel's index to the index in `shifts`."""
 
@@ -128,9 +128,10 @@ class Warp:
 
 
 def resample(vectors: Floats, indices: Matrix, shape: Sequence[int]) -> Floats:
-    """Interpolate (z, y, x, 3) `vectors` on a grid of `shape`, whose `indices` lead to theirs."""
-    found = Warp(np.zeros((4, 4)), vectors, indices).places(np.ones(shape, bool))
-    return np.ascontiguousarray(found.T).reshape(*shape, 3)
+    """Interpolate (3, z, y, x) `vectors` on a grid of `shape`, whose `indices` lead to theirs."""
+    warp, every = Warp(np.zeros((4, 4)), vectors, indices), np.ones(shape, bool)
+    slabs = map_ranges(lambda a, b: warp.places(every[a:b], first=a), shape[0], slab_depth(shape))
+    return np.hstack(slabs).reshape(3, *shape)
 
 
 def probabilities(volume: AtlasVolume, places: Floats) -> Floats:

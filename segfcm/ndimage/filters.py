@@ -13,24 +13,13 @@ from segfcm.parallel import map_rows
 
 Offsets = NDArray[np.intp]
 """Shape (taps, 3): z, y, x."""
+_PerAxis = tuple[Floats, ...]
 
-_SMALL_PLANE = 1 << 16
+_RUN = 2048  # Values that stay in the first-level cache.
 
 
 def correlate(volume: Floats, offsets: Offsets, weights: Floats) -> Floats:
     """The weighted sum of a (z, y, x) volume at `offsets`, with 0 beyond its border."""
-    depth, height, width = volume.shape
-    if height * width > _SMALL_PLANE:
-        return _correlate(volume, offsets, weights)
-    # Short rows vectorise badly, so a plane is filtered as one row. Zeros keep its rows apart.
-    if gap := int(np.abs(offsets[:, 2]).max()):
-        volume = np.concatenate([volume, np.zeros((depth, height, gap), np.float32)], axis=2)
-    flat_offsets = offsets @ np.array([[0, 1, 0], [0, 0, width + gap], [0, 0, 1]])
-    flat = _correlate(volume.reshape(1, depth, -1), flat_offsets, weights)
-    return np.ascontiguousarray(flat.reshape(volume.shape)[..., :width])
-
-
-def _correlate(volume: Floats, offsets: Offsets, weights: Floats) -> Floats:
     out = np.empty(volume.shape, np.float32)
     map_rows(partial(_correlate_rows, volume, offsets, weights, out), volume.shape)
     return out
@@ -63,25 +52,28 @@ def blur(
     """
     volume = np.ascontiguousarray(array, np.float32).reshape(-1, *array.shape[-2:])
     steps = (1.0, 1.0, 1.0, *(() if spacing is None else spacing))[-3:]
-    for axis, (step, length) in enumerate(zip(steps, volume.shape, strict=True)):
-        width = sigma / step
-        if reach := min(int(3 * width + 0.5), length - 1):
-            offsets, weights, cover = _gaussian(width, reach, axis, length)
-            volume = correlate(volume, offsets, weights)
-            if not zero_border:
-                for end in (slice(reach), slice(max(length - reach, reach), None)):
-                    volume.swapaxes(axis, 2)[..., end] /= cover[end]
-    return volume.reshape(array.shape)
+    taps, gains = _gaussian(tuple(sigma / step for step in steps), volume.shape, zero_border)
+    if all(len(weights) == 1 for weights in taps):
+        return volume.reshape(array.shape)
+    out = np.empty_like(volume)
+    map_rows(partial(_blur_rows, volume, taps, gains, out), volume.shape)
+    return out.reshape(array.shape)
 
 
-@lru_cache(maxsize=64)  # A registration blurs small grids hundreds of times.
-def _gaussian(width: float, reach: int, axis: int, length: int) -> tuple[Offsets, Floats, Floats]:
-    """The taps along `axis`, and the sum of those that fall inside the array at each place."""
-    taps = np.arange(-reach, reach + 1)
-    weights = np.exp(-0.5 * (taps / width) ** 2)
-    weights /= weights.sum()
-    cover = np.convolve(np.ones(length), weights)[reach:-reach]
-    return np.outer(taps, np.arange(3) == axis), weights.astype("f4"), cover.astype("f4")
+@lru_cache(maxsize=64)  # Rounds of a fit blur one grid many times.
+def _gaussian(
+    widths: tuple[float, ...], shape: tuple[int, ...], zero_border: bool
+) -> tuple[_PerAxis, _PerAxis]:
+    """The weights along each axis, and gains that make up for those cut off."""
+    taps, gains = [], []
+    for width, length in zip(widths, shape, strict=True):
+        reach = min(int(3 * width + 0.5), length - 1)
+        weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / (width or 1)) ** 2)
+        weights /= weights.sum()
+        cover = np.convolve(np.ones(length), weights)[reach : reach + length]
+        taps.append(weights.astype(np.float32))
+        gains.append((np.ones(length) if zero_border else 1 / cover).astype(np.float32))
+    return tuple(taps), tuple(gains)
 
 
 class LocalMean:
@@ -156,3 +148,55 @@ def _correlate_rows(
     for row in range(start, stop):
         z, y = row // height, row % height
         filter_row(volume, offsets, weights, z, y, out[z, y])
+
+
+@kernel
+def _blur_rows(
+    volume: Floats, taps: _PerAxis, gains: _PerAxis, out: Floats, start: int, stop: int
+) -> None:
+    """Fill a range of the rows of `out`, counted through z and y, with `volume` blurred.
+
+    Short rows vectorise badly, so each pass takes a strip of rows as one line.
+    """
+    _, height, width = volume.shape
+    halo, pitch = len(taps[1]) // 2, width + len(taps[2]) // 2
+    most = min(stop - start, height)
+    flat, size = volume.reshape(-1), min(most + 2 * halo, height) * pitch
+    room = np.empty(2 * size, np.float32)
+    one, other = room[:size], room[size:]
+    for z in range(start // height, (stop - 1) // height + 1):
+        low, high = max(start - z * height, 0), min(stop - z * height, height)
+        top, rows = max(low - halo, 0), high - low
+        first, count = (z * height + top) * width, (min(high + halo, height) - top) * width
+        strip = flat[first : first + count]
+        if len(taps[0]) > 1:
+            strip = one[:count]
+            _filter_line(flat, first, height * width, taps[0], strip)
+        _filter_line(strip, (low - top) * width, width, taps[1], other[: rows * width])
+        for y in range(rows):  # Zeros keep the rows apart.
+            source, target = other[y * width :], one[y * pitch :]
+            for x in range(width):
+                target[x] = source[x]
+            target = target[width:]
+            for x in range(pitch - width):
+                target[x] = 0
+        _filter_line(one[: rows * pitch], np.int64(0), np.int64(1), taps[2], other[: rows * pitch])
+        for y in range(rows):
+            source, target = other[y * pitch :], out[z, low + y]
+            gain, along = gains[0][z] * gains[1][low + y], gains[2]
+            for x in range(width):
+                target[x] = source[x] * (gain * along[x])
+
+
+@kernel
+def _filter_line(line: Floats, first: int, stride: int, weights: Floats, out: Floats) -> None:
+    """Filter `line` from `first` on, by taps that lie `stride` apart, with 0 beyond its ends."""
+    for start in range(0, len(out), _RUN):
+        run = out[start : start + _RUN]
+        for i in range(len(run)):
+            run[i] = 0
+        for tap in range(len(weights)):
+            at = first + start + (tap - len(weights) // 2) * stride
+            source, target, weight = line[max(at, 0) :], run[max(-at, 0) :], weights[tap]
+            for i in range(min(len(source), len(target))):
+                target[i] += weight * source[i]

@@ -35,7 +35,7 @@ def test_the_atlas_is_small_and_its_probabilities_add_up():
 def test_the_kernels_interpolate_as_scipy_does():
     rng, volume = np.random.default_rng(0), atlas_volume("head_blurred")
     shifts = rng.normal(0, 3, (4, 5, 6, 3)).astype(np.float32)
-    warp = Warp(index_map(15, -70), shifts, index_map(0.4))
+    warp = Warp(index_map(15, -70), np.moveaxis(shifts, -1, 0).copy(), index_map(0.4))
     mask = rng.random((10, 11, 12)) < 0.5
     index = np.argwhere(mask).T
 

@@ -6,7 +6,8 @@ from scipy import ndimage
 from segfcm.ndimage.filters import blur, correlate
 from segfcm.ndimage.resampling import enlarge
 
-SHAPES = [(3, 40), (300, 260), (5, 12, 9), (3, 260, 270)]  # Small planes take another path.
+# The large ones are cut into strips, some of which span two planes.
+SHAPES = [(3, 40), (600, 460), (3, 7), (5, 12, 9), (3, 260, 270)]
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -21,7 +22,7 @@ def test_blur_equals_scipy(shape):
     assert_allclose(blur(array, 1.5, spacing), mean, atol=1e-5)
 
 
-@pytest.mark.parametrize("shape", SHAPES[2:])
+@pytest.mark.parametrize("shape", SHAPES[3:])
 def test_any_stencil_equals_scipy(shape):
     rng = np.random.default_rng(0)
     volume, stencil = rng.random(shape, np.float32), rng.random((3, 3, 5), np.float32)
