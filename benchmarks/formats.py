@@ -9,6 +9,7 @@ import argparse
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import nibabel as nib
@@ -96,7 +97,8 @@ def volumes(path: Path, work: Path, clock: Callable[[], float]) -> None:
         if extension == "tif":
             tifffile.imwrite(file, values, compression="zlib")
             readers["tifffile"] = lambda file=file: tifffile.imread(file)
-            writers = {"tifffile": lambda out=out: tifffile.imwrite(out, maps, photometric=1)}
+            stack = {"data": maps.swapaxes(0, 1), "imagej": True, "metadata": {"axes": "ZCYX"}}
+            writers = {"tifffile": partial(tifffile.imwrite, out, **stack)}
         else:
             sitk.WriteImage(sitk.GetImageFromArray(values), file, True)
         if extension == "nrrd":

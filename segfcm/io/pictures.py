@@ -44,13 +44,8 @@ def _decode(picture: Any, data: bytes) -> NDArray[Any]:
     if whole_jpeg and picture.mode != "CMYK":
         return imagecodecs.jpeg8_decode(data)
     if picture.format == "BMP" and picture.tile[0].args[0] == "BGR":
-        width, height = picture.size
-        _, stride, direction = picture.tile[0].args
-        rows = np.frombuffer(data, np.uint8, height * stride, picture.tile[0].offset)
-        blue_first = rows.reshape(height, stride)[::direction, : 3 * width].reshape(
-            height, width, 3
-        )
-        return np.stack([blue_first[..., at] for at in (2, 1, 0)], axis=-1)
+        with suppress(imagecodecs.BmpError):  # Only Pillow takes OS/2's header or a wrong length.
+            return imagecodecs.bmp_decode(data)
     return _samples(picture)
 
 

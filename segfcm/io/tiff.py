@@ -30,6 +30,7 @@ _STACK_AXES = "ZIQ"  # depth, and tifffile's names for pages of unknown meaning
 _PRINTED_DOT = 0.01  # mm; a coarser resolution in inches or cm describes paper or a screen
 _INCH = 25.4
 _MAX_RATIO = 2**16  # No codec packs a blank strip tighter.
+_WRITE_BUFFER = 1 << 21  # Bytes. Writing page by page takes a third longer.
 _JPEG = (6, 7, 33007, 34892)
 
 
@@ -229,7 +230,7 @@ def write(stem: Path, maps: NDArray[Any], like: Image) -> Path:
         return path
     # Fractions shrink little, so they go unpacked into the space that tifffile leaves for them.
     space: Any = tifffile.imwrite(path, returnoffset=True, **layout)
-    with path.open("r+b") as file:
+    with path.open("r+b", _WRITE_BUFFER) as file:
         file.seek(space[0])
         file.writelines(page.data for page in pages)
     return path

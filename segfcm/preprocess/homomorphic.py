@@ -101,18 +101,23 @@ def _local_planes(values: Floats, weight: Floats, sigmas: NDArray[np.float64]) -
 
     A Gaussian mean would see only the inner side at a border, and leave a halo there.
     """
-
-    def moment(maps: Floats, powers: NDArray[np.intp]) -> Floats:
-        for axis in np.flatnonzero(sigmas):
-            reach = min(int(3 * sigmas[axis] + 0.5), maps.shape[axis])
-            apart = np.arange(-reach, reach + 1) / sigmas[axis]
-            taps = np.exp(-(apart**2) / 2) * apart ** powers[axis]
-            maps = ndimage.correlate1d(maps, taps, axis, mode="constant")
-        return maps
-
-    terms = np.vstack([np.zeros(3, np.intp), np.eye(3, dtype=np.intp)[sigmas > 0]])
-    normal = np.array([[moment(weight, a + b) for b in terms] for a in terms], float)
-    right = np.array([moment(weight * values, a) for a in terms])
+    axes = np.flatnonzero(sigmas).tolist()
+    # The moments of the weights and of the weighted values, by the axes that they multiply.
+    moments: dict[tuple[int, ...], Floats] = {(): np.stack([weight, weight * values])}
+    for axis in axes:
+        reach = min(int(3 * sigmas[axis] + 0.5), values.shape[axis])
+        apart = np.arange(-reach, reach + 1) / sigmas[axis]
+        taps = np.exp(-(apart**2) / 2) * apart ** np.arange(3)[:, None]
+        moments = {
+            (*key, *[axis] * power): ndimage.correlate1d(
+                maps, taps[power], axis + 1, mode="constant"
+            )
+            for key, maps in moments.items()
+            for power in range(3 - len(key))
+        }
+    terms: list[tuple[int, ...]] = [(), *((axis,) for axis in axes)]
+    normal = np.array([[moments[tuple(sorted(a + b))][0] for b in terms] for a in terms], float)
+    right = np.array([moments[a][1] for a in terms])
     # Slopes that the data leave open stay flat, and far from any data the height is the mean.
     for term in range(len(terms)):
         normal[term, term] += 2e-3 * normal[0, 0] if term else 1e-5 * normal[0, 0].max()

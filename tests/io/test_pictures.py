@@ -119,3 +119,24 @@ def test_twelve_bits_keep_their_values(channels, tmp_path):
     (tmp_path / "a.jp2").write_bytes(packed)
     for name in ("a.pnm", "a.jp2"):
         np.testing.assert_array_equal(io.read(tmp_path / name).array, values.squeeze())
+
+
+def bitmap(colours, header_size, top_down=False, stated_length=None):
+    height, width, _ = colours.shape
+    rows = np.zeros((height, (3 * width + 3) // 4 * 4), np.uint8)
+    rows[:, : 3 * width] = colours[:: 1 if top_down else -1, :, ::-1].reshape(height, -1)
+    layout = "<IHHHH" if header_size == 12 else "<IiiHH"
+    header = struct.pack(layout, header_size, width, -height if top_down else height, 1, 24)
+    offset = 14 + header_size
+    start = b"BM" + struct.pack("<I4xI", stated_length or offset + rows.size, offset)
+    return start + header.ljust(header_size, b"\0") + rows.tobytes()
+
+
+@pytest.mark.parametrize("options", [(12,), (40,), (124,), (40, True), (40, False, 10**6)])
+def test_every_kind_of_bmp_header_gives_the_same_colours(tmp_path, options):
+    colours = np.random.default_rng(0).integers(0, 255, (7, 5, 3), np.uint8)
+    (path := tmp_path / "a.bmp").write_bytes(data := bitmap(colours, *options))
+    np.testing.assert_array_equal(io.read(path).array, colours)
+    path.write_bytes(data[:-20])
+    with pytest.raises(InputError):
+        io.read(path)
