@@ -33,6 +33,11 @@ def scalar(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
+def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark a long function that a kernel calls in several places; it is compiled only once."""
+    return numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
 class _CheckedFiles(caching.IndexDataCacheFile):
     """numba's cache files, in which anything damaged or unreadable counts as not there.
 

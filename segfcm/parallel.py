@@ -4,12 +4,14 @@ Work is cut by its size alone, never by the thread count, so results do not depe
 """
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
-from typing import TypeVar
+from itertools import pairwise
+from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -55,22 +57,34 @@ def map_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[
         return [work(item) for item in items]
     outcomes: dict[int, Outcome] = {}
     errors: dict[int, BaseException] = {}
-    waiting = iter(range(len(items)))
+    # Each thread has a run of neighbouring items, so that it keeps to its own memory.
+    count = min(threads, len(items))
+    edges = [len(items) * share // count for share in range(count + 1)]
+    shares = [deque(range(*ends)) for ends in pairwise(edges)]
 
-    def drain() -> None:
-        for index in waiting:
-            if errors:
-                return
-            try:
-                outcomes[index] = work(items[index])
-            except BaseException as error:
-                errors[index] = error
+    def drain(own: int) -> None:
+        for take in (
+            shares[own].popleft,
+            *(share.pop for share in shares[own + 1 :] + shares[:own]),
+        ):
+            with suppress(IndexError):  # That share is empty.
+                while True:
+                    attempt(take())
+
+    def attempt(index: int) -> None:
+        if errors and min(errors.copy()) < index:
+            return
+        try:
+            outcomes[index] = work(items[index])
+        except BaseException as error:
+            # An interruption ranks first, so that no further item is begun.
+            errors[index if isinstance(error, Exception) else -1] = error
 
     # The caller works too, since waking a thread takes as long as a short task.
     pool = _pool(threads - 1, os.getpid())
-    others = [pool.submit(drain) for _ in range(min(threads, len(items)) - 1)]
+    others = [pool.submit(drain, share) for share in range(1, count)]
     with limit_threads(1):
-        drain()
+        drain(0)
     for other in others:
         if not other.cancel():
             other.result()
@@ -90,3 +104,25 @@ def map_rows(work: Callable[[int, int], None], shape: Sequence[int]) -> None:
     """Call `work(start, stop)` on ranges of a (z, y, x) volume's rows, counted through z and y."""
     depth, height, width = shape
     map_ranges(work, depth * height, max(VOXELS_PER_TASK // width, 1))
+
+
+class Deferred(Generic[Outcome]):
+    """Work that is done once: by a spare thread after `start`, or else when it is asked for."""
+
+    def __init__(self, work: Callable[[], Outcome]) -> None:
+        self._work = work
+        self._future: Future[Outcome] | None = None
+
+    def start(self) -> None:
+        """Begin on one of the threads that `map_threads` shares, if there is more than one."""
+        if self._future is None and (threads := thread_count()) > 1:
+            work = limit_threads(threads)(self._work)
+            self._future = _pool(threads - 1, os.getpid()).submit(work)
+
+    def result(self) -> Outcome:
+        """What the work returns. If no thread has taken it up yet, this one does it."""
+        if self._future is None or self._future.cancel():
+            outcome = self._work()
+            self._future = Future()
+            self._future.set_result(outcome)
+        return self._future.result()

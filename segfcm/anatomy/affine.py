@@ -116,7 +116,7 @@ def _start(body: Doubles, turn: Doubles, scale: float) -> Matrix:
     """Put the atlas's vertex on the highest of the (3, n) points of the `body`."""
     points = scale * turn @ body
     top = points[0].max()
-    centre = points[:, points[0] > top - _SCALP_TOP].mean(axis=1)
+    centre = points.compress(points[0] > top - _SCALP_TOP, axis=1).mean(axis=1)
     centre[0] = max(top - _SCALP_TOP, points[0].mean())
     matrix = np.eye(4)
     matrix[:3, :3], matrix[:3, 3] = scale * turn, _BRAIN_CENTRE - centre
@@ -177,12 +177,8 @@ def _gauss_newton(
     histograms = np.array([mixture.flat_histograms()] * count)
     stretch, last = np.full(count, 2.0), np.zeros((count, 12))
     for step in range(-2, steps + 1):
-        places = np.einsum("sij,jn->sin", (current / volume.step).astype(np.float32), points)
-        places -= (volume.origin / volume.step).astype(np.float32)[:, None]
-        found = [
-            mixture.score(volume, places[i], samples.bins, histograms[i]) for i in range(count)
-        ]
-        scores, counts = (np.array(part) for part in zip(*found, strict=True))
+        places = np.einsum("sij,jn->sin", volume.to_voxels(current), points)
+        scores, counts = mixture.score(volume, places, samples.bins, histograms)
         histograms = mixture.histograms_of(counts)
         if not 0 <= step < steps:
             continue

@@ -39,9 +39,9 @@ class AtlasVolume:
     origin: NDArray[np.float64]
     step: float
 
-    def to_voxels(self, matrix: NDArray[np.floating]) -> NDArray[np.floating]:
-        """A (3, 4) map into atlas space, made to end in this volume's indices."""
-        return np.column_stack([matrix[:, :3], matrix[:, 3] - self.origin]) / self.step
+    def to_voxels(self, matrix: NDArray[np.floating]) -> NDArray[np.float32]:
+        """(..., 3, 4) maps into atlas space, made to end in this volume's indices."""
+        return ((matrix - self.origin[:, None] * [0, 0, 0, 1]) / self.step).astype(np.float32)
 
 
 @cache

@@ -7,7 +7,7 @@ from segfcm.anatomy.atlas import FLUID, INTRACRANIAL, atlas_volume
 from segfcm.anatomy.coarse_scan import steps_of
 from segfcm.anatomy.edges import refine_mask
 from segfcm.anatomy.placement import NoBrainError, Placement, cavity_prior
-from segfcm.anatomy.warp import Warp, thinned
+from segfcm.anatomy.warp import Warp, index_map
 from segfcm.image import Image
 from segfcm.ndimage.filters import blur
 from segfcm.ndimage.morphology import dilate, erode, spread
@@ -58,14 +58,15 @@ def intracranial_mask(image: Image, placement: Placement) -> Mask:
 def _chance(placement: Placement) -> Floats:
     """The posterior probability that each block of the scan is intracranial."""
     near, warp = placement.near, placement.warp.after(placement.scan.to_image)
-    steps, binning = steps_of(warp.matrix), mixture.Binning(placement.values[thinned(near)])
-    values, sample = placement.values, thinned(near, 3)
-    histograms = mixture.learn(warp.priors(atlas_volume("head"), sample), binning(values[sample]))
+    values, steps, sample = placement.values, steps_of(warp.matrix), near[::3, ::3, ::3]
+    binning = mixture.Binning(values[::2, ::2, ::2][near[::2, ::2, ::2]])
+    sampled = warp.after(index_map(3)).priors(atlas_volume("head"), sample)
+    histograms = mixture.learn(sampled, binning(values[::3, ::3, ::3][sample]))
     chance = np.zeros(near.shape, np.float32)
 
     def fill(planes: slice, priors: Floats) -> None:
-        classes = mixture.posteriors(priors, binning(values[planes][near[planes]]), histograms)
-        chance[planes][near[planes]] = np.einsum("nk->n", classes[:, INTRACRANIAL])
+        classes, _ = mixture.posteriors(priors, binning(values[planes][near[planes]]), histograms)
+        chance[planes][near[planes]] = classes[INTRACRANIAL].sum(axis=0)
 
     warp.map_priors(atlas_volume("head"), near, fill)
     chance, smooth = map_threads(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.anatomy.warp import Matrix, from_blocks, from_box, index_map
-from segfcm.ndimage.boxes import border, bounding_box
+from segfcm.ndimage.boxes import border, bounding_box, faces
 from segfcm.ndimage.filters import blur
 from segfcm.ndimage.resampling import block_sizes, shrink
 from segfcm.ndimage.types import Box, Floats, Mask
@@ -88,9 +88,7 @@ def coarse_scan(array: NDArray[Any], affine: Matrix, valid: Mask | None = None) 
     to_world = affine[_ARRAY_ORDER][:, _ARRAY_ORDER]
     array, floor = _filled(array, valid)
     blank = _blank(array, floor)
-    box = bounding_box(array != blank)
-    if not array[box].size:
-        box = tuple(slice(0, length) for length in array.shape)
+    box = _used_box(array, blank)
     layout = _upright(box, to_world)
     array, to_world = layout.view(array), to_world @ layout.to_image
     # Neither the origin nor the last digits of a header may send the search another way.
@@ -120,6 +118,15 @@ def _blank(array: NDArray[Any], floor: float) -> float:
     return float(usual) if np.mean(rim == usual) > 0.5 else floor
 
 
+def _used_box(array: NDArray[Any], blank: float) -> Box:
+    """The box around what is not `blank`. Most scans have noise on every face."""
+    whole = tuple(slice(0, length) for length in array.shape)
+    if all((face != blank).any() for face in faces(array)):
+        return whole
+    box = bounding_box(array != blank)
+    return box if array[box].size else whole
+
+
 def _upright(box: Box, to_world: Matrix) -> Layout:
     directions = to_world[:3, :3] / np.linalg.norm(to_world[:3, :3], axis=0)
     order = max(permutations(range(3)), key=lambda axes: np.abs(directions[range(3), axes]).sum())
@@ -133,7 +140,7 @@ def _shrunk(array: NDArray[Any], blocks: tuple[int, ...]) -> Floats:
 
 def _has_noisy_surround(values: Floats) -> bool:
     """Whether the air is mid-grey, as in a ratio image such as MP2RAGE's."""
-    air, top = np.quantile(border(values), 0.2), np.quantile(values[::3, ::3, ::3], 0.99)
+    air, top = np.quantile(border(values)[::7], 0.2), np.quantile(values[::5, ::5, ::5], 0.99)
     return bool(air > 0.3 * top)
 
 

@@ -59,9 +59,9 @@ def deform(values: Floats, where: Mask, warp: Warp, level: Level) -> Warp:
 
     def forces(slab: _Slab) -> Floats:
         places = warp.places(slab.where, volume, slab.first)
-        scores, counts = mixture.score(volume, places, slab.bins, histograms)
-        kernels.pool(scores, slab.cells, sums.reshape(4, -1))
-        return counts
+        scores, counts = mixture.score(volume, places[None], slab.bins, histograms[None])
+        kernels.pool(scores[0], slab.cells, sums.reshape(4, -1))
+        return counts[0]
 
     def update(row: int) -> Floats | None:
         """Move along one axis or, for the last row of `sums`, give the next step's gain."""
@@ -98,12 +98,11 @@ class _Slab:
 
 def _halves(
     values: Floats, where: Mask, blocks: Sequence[int], shape: Sequence[int]
-) -> list[list[_Slab]]:
+) -> list[tuple[_Slab, ...]]:
     """The samples in two sets of alternate rows. Steps take them in turn, at half the cost."""
     z, y, x = (np.arange(n, dtype=np.int32) // b for n, b in zip(where.shape, blocks, strict=True))
-    cells = (z[:, None, None] * shape[1] + y[:, None]) * shape[2] + x
     binning = mixture.Binning(values[::2, ::2, ::2][where[::2, ::2, ::2]])
-    passed = np.count_nonzero(where, axis=(1, 2)).cumsum()
+    passed = np.cumsum([np.count_nonzero(plane) for plane in where])
     tasks = 2 * -(-passed[-1] // (2 * _SAMPLES_A_TASK))
     cuts = np.searchsorted(passed, passed[-1] * np.arange(1, tasks) / tasks) + blocks[0] // 2
     edges = [0, *(cuts // blocks[0] * blocks[0]), len(where)]
@@ -112,7 +111,10 @@ def _halves(
 
     def slab(rows: Mask, planes: slice) -> _Slab:
         kept = where[planes] & rows[planes]
-        return _Slab(planes.start, kept, binning(values[planes][kept]), cells[planes][kept])
+        cells = (z[planes, None, None] * shape[1] + y[:, None]) * shape[2] + x
+        return _Slab(planes.start, kept, binning(values[planes][kept]), cells[kept])
 
-    parts = [*map(slice, edges, edges[1:])]
-    return [map_threads(partial(slab, rows), parts) for rows in (odd, ~odd)]
+    parts = map(slice, edges, edges[1:])
+    return [
+        *zip(*map_threads(lambda part: (slab(odd, part), slab(~odd, part)), parts), strict=True)
+    ]

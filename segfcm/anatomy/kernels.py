@@ -104,29 +104,50 @@ def score(
 ) -> None:
     """Score samples whose intensities lie in `bins` against the class priors in `layers`.
 
+    All but `layers` and `bins` have a first axis of poses. For one pose, `places` is (3, n), and
     `histograms`, (bin, class), is the chance of each intensity in each class. `out`, (4, n), gets
     the slope of each sample's log likelihood along z, y and x, then the likelihood itself.
     Each sample's posterior is added to its row of `counts`, (bin, class).
     """
     flat, classes = layers.reshape(-1), np.uint64(layers.shape[3])
     joint = np.empty(layers.shape[3], np.float32)
+    for pose in range(len(places)):
+        place, chances, found, sums = places[pose], histograms[pose], out[pose], counts[pose]
+        for i in range(len(bins)):
+            at, strides, ways = _corner(layers.shape, place[0, i], place[1, i], place[2, i])
+            level, total = bins[i], np.float32(1e-6)
+            slope_z = slope_y = slope_x = np.float32(0)
+            for k in range(classes):
+                prior, along_z, along_y, along_x = _trilinear(flat, at + k, strides, ways)
+                chance = chances[level, k]
+                joint[k] = chance * prior
+                total += chance * prior
+                slope_z += chance * along_z
+                slope_y += chance * along_y
+                slope_x += chance * along_x
+            share = np.float32(1) / total
+            found[0, i], found[1, i], found[2, i] = (
+                slope_z * share,
+                slope_y * share,
+                slope_x * share,
+            )
+            found[2, i], found[3, i] = slope_x * share, total * np.float32(1 / 255)
+            for k in range(classes):
+                sums[level, k] += joint[k] * share
+
+
+@kernel
+def posteriors(
+    priors: Floats, bins: Bytes, histograms: Floats, out: Floats, counts: Floats
+) -> None:
+    """Fill `out`, (class, n), by Bayes' rule from (n, class) `priors`, and add to `counts`."""
     for i in range(len(bins)):
-        at, strides, ways = _corner(layers.shape, places[0, i], places[1, i], places[2, i])
-        level, total = bins[i], np.float32(1e-6)
-        slope_z = slope_y = slope_x = np.float32(0)
-        for k in range(classes):
-            prior, along_z, along_y, along_x = _trilinear(flat, at + k, strides, ways)
-            chance = histograms[level, k]
-            joint[k] = chance * prior
-            total += chance * prior
-            slope_z += chance * along_z
-            slope_y += chance * along_y
-            slope_x += chance * along_x
-        share = np.float32(1) / total
-        out[0, i], out[1, i], out[2, i] = slope_z * share, slope_y * share, slope_x * share
-        out[3, i] = total * np.float32(1 / 255)
-        for k in range(classes):
-            counts[level, k] += joint[k] * share
+        level, total = bins[i], np.float32(1e-12)
+        for k in range(len(out)):
+            total += priors[i, k] * histograms[level, k]
+        for k in range(len(out)):
+            out[k, i] = share = priors[i, k] * histograms[level, k] / total
+            counts[level, k] += share
 
 
 @kernel

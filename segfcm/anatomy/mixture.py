@@ -57,8 +57,8 @@ def histograms_of(counts: Floats) -> Floats:
 def score(
     volume: AtlasVolume, places: Floats, bins: Bytes, histograms: Floats
 ) -> tuple[Floats, Floats]:
-    """The slopes and likelihoods, (4, n), and the posterior counts of `kernels.score`."""
-    scores, counts = np.empty((4, len(bins)), np.float32), np.zeros_like(histograms)
+    """The slopes and likelihoods, (pose, 4, n), and the posterior counts of `kernels.score`."""
+    scores, counts = np.empty((len(places), 4, len(bins)), np.float32), np.zeros_like(histograms)
     kernels.score(volume.layers, places, bins, histograms, scores, counts)
     return scores, counts
 
@@ -72,20 +72,21 @@ def entropy(bins: Bytes) -> float:
 def learn(priors: Floats, bins: Bytes) -> Floats:
     """The histograms, (bin, class), of samples whose `priors`, (n, class), stay as they are."""
     stride = len(bins) // 10_000 + 1
-    priors, bins = priors[::stride] + np.float32(1e-6), bins[::stride]
-    slots = (bins[:, None].astype(np.intp) * CLASSES + np.arange(CLASSES)).ravel()
+    priors, bins = priors[::stride] + np.float32(1e-6), bins[::stride].copy()
     histograms = flat_histograms()
     for _ in range(4):
-        counts = np.bincount(slots, posteriors(priors, bins, histograms).ravel(), BINS * CLASSES)
-        histograms = histograms_of(counts.reshape(BINS, CLASSES).astype(np.float32))
+        histograms = histograms_of(posteriors(priors, bins, histograms)[1])
     return histograms
 
 
-def posteriors(priors: Floats, bins: Bytes, histograms: Floats) -> Floats:
-    """The chance of each class, (n, class), given a sample's place and its intensity."""
-    joint = priors * histograms.take(bins, axis=0)
-    joint /= (np.einsum("nk->n", joint) + np.float32(1e-12))[:, None]
-    return joint
+def posteriors(priors: Floats, bins: Bytes, histograms: Floats) -> tuple[Floats, Floats]:
+    """The chance of each class, (class, n), given a sample's place and its intensity.
+
+    Also returns their sums in each bin, (bin, class).
+    """
+    chances, counts = np.empty(priors.shape[::-1], np.float32), np.zeros_like(histograms)
+    kernels.posteriors(priors, bins, histograms, chances, counts)
+    return chances, counts
 
 
 def information(priors: Floats, values: Floats) -> float:

@@ -10,59 +10,79 @@ from numpy.typing import NDArray
 
 from segfcm.anatomy.atlas import FLUID, GREY, LIMBIC, THALAMUS, WHITE, atlas_volume
 from segfcm.anatomy.warp import Warp, from_box
-from segfcm.fcm.samples import Samples
-from segfcm.ndimage.types import Box, Floats, Mask
+from segfcm.fcm.samples import TASK, Samples
+from segfcm.grid import Grid
+from segfcm.ndimage.types import Floats
+from segfcm.parallel import map_ranges
 
 _SLACK = 0.05  # Of the squared gap between grey and white, added to every squared distance.
 _NEAR, _WITHIN = 0.02, 0.1  # Probabilities of a nucleus at which its say begins, and is whole.
 
 
-class Nuclei(NamedTuple):
-    """The voxels in and beside the nuclei."""
+class NucleusPriors(NamedTuple):
+    """What the atlas says of the voxels in and beside the nuclei."""
 
-    box: Box
-    where: Mask
-    """In `box`."""
-    memberships: Floats
-    """Shape (8, n), in the order of the atlas's `deep` layers."""
+    voxels: NDArray[np.intp]
+    """Flat indices of the grid."""
+    factors: Floats
+    """On the memberships. Shape (8, n), in the order of the atlas's `deep` layers."""
+    cores: dict[int, NDArray[np.intp]]
+    """For the layer of each nucleus that is in view, those of the n that surely belong to it."""
     say: Floats
-    """From 0 to 1, shape (n,): how far these memberships replace those of the three tissues."""
+    """From 0 to 1, shape (n,): how far the nuclei's memberships replace the three tissues'."""
 
 
-def find_nuclei(stack: Floats, mask: Mask, warp: Warp, levels: NDArray[np.float64]) -> Nuclei:
-    """Cluster the middle of a (channel, z, y, x) brain, with tissues at (3, channel) `levels`."""
+class Nuclei(NamedTuple):
+    """The memberships, shaped like `NucleusPriors.factors`, of the voxels that it lists."""
+
+    priors: NucleusPriors
+    memberships: Floats
+
+
+def nucleus_priors(warp: Warp, grid: Grid) -> NucleusPriors:
+    """Read the atlas's `deep` volume through a `warp` from the indices of `grid`."""
     volume = atlas_volume("deep")
-    box, where = warp.reach(volume, mask)
-    if not where.any():
-        return Nuclei(box, where, np.empty((8, 0), np.float32), np.empty(0, np.float32))
-    inside = where.copy()
+    box, inside = warp.reach(volume, grid.mask)
+    where = np.zeros_like(grid.mask)
 
-    def near_nuclei(planes: slice, priors: Floats) -> tuple[Floats, Floats]:
+    def near_nuclei(planes: slice, priors: Floats) -> Floats:
         near = np.einsum("nk->n", priors[:, THALAMUS:]) > _NEAR
-        where[planes][inside[planes]] = near
-        return priors[near].T, stack[:, *box][:, planes][:, where[planes]]
+        where[box][planes][inside[planes]] = near
+        return priors[near].T
 
-    slabs = warp.after(from_box(box)).map_priors(volume, inside, near_nuclei)
-    priors, values = (np.ascontiguousarray(np.hstack(part)) for part in zip(*slabs, strict=True))
-    centers = np.array([*levels, *[levels[GREY]] * 5])
-    for nucleus in range(THALAMUS, LIMBIC):
-        sure = priors[nucleus] > 0.6
-        if np.count_nonzero(sure) >= 20:
-            centers[nucleus] = np.median(values[:, sure], axis=1)
+    priors = np.empty((8, 0), np.float32)
+    if inside.any():
+        slabs = warp.after(from_box(box)).map_priors(volume, inside, near_nuclei)
+        priors = np.ascontiguousarray(np.hstack(slabs))
+    sure = {layer: np.flatnonzero(priors[layer] > 0.6) for layer in range(THALAMUS, LIMBIC)}
+    cores = {layer: core for layer, core in sure.items() if len(core) >= 20}
     say = ((priors[THALAMUS:LIMBIC].sum(axis=0) - _NEAR) / (_WITHIN - _NEAR)).clip(0, 1)
     priors[FLUID] = 0  # Intensity alone tells fluid, so that a lacune stays fluid.
     priors[WHITE] += 0.01
+    return NucleusPriors(np.flatnonzero(where), np.square(priors), cores, say)
+
+
+def find_nuclei(values: Floats, priors: NucleusPriors, levels: NDArray[np.float64]) -> Nuclei:
+    """Cluster the (channel, n) `values` of `priors.voxels`, with tissues at (3, channel) levels."""
+    centers = np.array([*levels, *[levels[GREY]] * 5])
+    for layer, core in priors.cores.items():
+        centers[layer] = np.median(values.take(core, axis=1), axis=1)
     # Centres lie so close here that a voxel on one of them must not overrule the prior.
-    blur = np.full(
-        (1, len(say)), _SLACK * np.square(levels[GREY] - levels[WHITE]).sum(), np.float32
-    )
-    samples = Samples(values, penalty=blur, prior=np.square(priors))
-    return Nuclei(box, where, samples.memberships(centers), say)
+    slack = _SLACK * np.square(levels[GREY] - levels[WHITE]).sum()
+    penalty = np.full((1, len(priors.say)), slack, np.float32)
+    samples = Samples(values, penalty=penalty, prior=priors.factors)
+    return Nuclei(priors, samples.memberships(centers))
 
 
 def add_nuclei(grey: Floats, white: Floats, nuclei: Nuclei) -> None:
     """Share the sum of two (z, y, x) memberships out anew, with the nuclei as grey, in place."""
-    grey, white, where = grey[nuclei.box], white[nuclei.box], nuclei.where
-    before, total = white[where], grey[where] + white[where]
-    after = before + nuclei.say * (total * nuclei.memberships[WHITE] - before)
-    grey[where], white[where] = (total - after).clip(0), after
+
+    def work(start: int, stop: int) -> None:
+        voxels, say = nuclei.priors.voxels[start:stop], nuclei.priors.say[start:stop]
+        before = white.take(voxels)
+        total = grey.take(voxels) + before
+        after = before + say * (total * nuclei.memberships[WHITE, start:stop] - before)
+        grey.put(voxels, (total - after).clip(0))
+        white.put(voxels, after)
+
+    map_ranges(work, len(nuclei.priors.voxels), TASK)

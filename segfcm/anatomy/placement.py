@@ -1,7 +1,6 @@
 """Placing the atlas on a head, from its pose to the borders of the deep nuclei."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from segfcm.anatomy.affine import Pose, find_pose, subject_depth
 from segfcm.anatomy.atlas import BONE, FAT, GREY, INTRACRANIAL, MUSCLE, NUCLEI, WHITE, atlas_volume
 from segfcm.anatomy.coarse_scan import CoarseScan, coarse_scan, steps_of
 from segfcm.anatomy.deformable import Level, deform
-from segfcm.anatomy.warp import Matrix, Warp, from_blocks, from_box, thinned
+from segfcm.anatomy.warp import Matrix, Warp, from_blocks, from_box, index_map
 from segfcm.errors import InputError
 from segfcm.image import Image
 from segfcm.ndimage.boxes import bounding_box
@@ -18,6 +17,7 @@ from segfcm.ndimage.filters import wide_mean
 from segfcm.ndimage.morphology import dilate
 from segfcm.ndimage.resampling import block_sizes, enlarge, shrink
 from segfcm.ndimage.types import Floats, Mask, Spacing
+from segfcm.parallel import map_threads
 
 _ROUGH = Level("head_blurred", 8, 14, 8, 10), Level("head", 8, 10, 6, 15)
 _FINE = Level("head", 4, 6, 4, 6)
@@ -91,9 +91,8 @@ class Placement:
             and self.distortion <= _USUAL_DISTORTION
         )
 
-    @cached_property
     def deep_warp(self) -> Warp:
-        """A closer fit, which holds only within the atlas's `deep` volume."""
+        """Fit a closer warp, which holds only within the atlas's `deep` volume."""
         volume, warp = atlas_volume("deep"), self.warp.after(self.scan.to_image)
         box, within = warp.reach(volume, self.near)
         if np.count_nonzero(within) < 500:
@@ -212,18 +211,23 @@ def _posed(image: Image) -> tuple[CoarseScan, Pose]:
     return scan, pose
 
 
-def _judge(values: Floats, near: Mask, warp: Warp) -> tuple[tuple[float, float], bool, bool]:
+def _judge(values: Floats, near: Mask, warp: Warp) -> tuple[list[float], bool, bool]:
     """The fit, whether the scalp is blank, and whether bone is brighter than brain.
 
     The fit is measured throughout, and deep in the brain, where an outline explains nothing.
     """
-    where = thinned(near)
-    own, priors = values[where], warp.priors(atlas_volume("head"), where)
-    deep = warp.priors(atlas_volume("head_outline"), where)[:, INTRACRANIAL].sum(axis=1) > 0.9
+    where, warp = near[::2, ::2, ::2], warp.after(index_map(2))
+    own = values[::2, ::2, ::2][where]
+    priors, outline = map_threads(
+        lambda name: warp.priors(atlas_volume(name), where), ("head", "head_outline")
+    )
+    deep = np.einsum("nk->n", outline[:, INTRACRANIAL]) > 0.9
     skull, scalp = own[priors[:, BONE] > 0.6], own[priors[:, MUSCLE] + priors[:, FAT] > 0.4]
     if min(len(own[deep]), len(skull), len(scalp)) < 20:
-        return (0, 0), False, False
-    fit = mixture.information(priors, own), mixture.information(priors[deep], own[deep])
+        return [0, 0], False, False
+    fit = map_threads(
+        lambda kept: mixture.information(priors[kept], own[kept]), (slice(None), deep)
+    )
     stripped = np.mean(scalp == 0) > 0.5
     return fit, bool(stripped), bool(np.median(skull) > np.quantile(own[deep], 0.95))
 
@@ -243,10 +247,10 @@ def _gain(values: Floats, where: Mask, warp: Warp, steps: Spacing) -> Floats:
     """The local ratio of the brain's intensity to that of its tissues overall."""
     own, priors = values[where], warp.priors(atlas_volume("head"), where)
     bins = mixture.Binning(own)(own)
-    shares = mixture.posteriors(priors, bins, mixture.learn(priors, bins))[:, GREY : NUCLEI + 1]
-    brain = np.einsum("nk->n", shares)
-    levels = np.einsum("n,nk->k", own, shares) / (np.einsum("nk->k", shares) + 1e-6)
-    expected = np.einsum("nk,k->n", shares, levels)
+    shares = mixture.posteriors(priors, bins, mixture.learn(priors, bins))[0][GREY : NUCLEI + 1]
+    brain = shares.sum(axis=0)
+    levels = np.einsum("n,kn->k", own, shares) / (shares.sum(axis=1) + 1e-6)
+    expected = np.einsum("kn,k->n", shares, levels)
     ratio, sure = np.ones_like(values), np.zeros_like(where)
     ratio[where] = found = own * brain / (expected + 1e-30)
     sure[where] = (brain > 0.8) & (found > 0.6) & (found < 1.7)  # An infarct is no change of gain.

@@ -1,6 +1,7 @@
 """Whether a result can be a brain, and what is doubtful about it."""
 
 from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from segfcm.anatomy.names import CSF, GREY, WHITE
 from segfcm.anatomy.placement import Placement
 from segfcm.anatomy.tissues import AtlasSample
 from segfcm.anatomy.warp import transformed
-from segfcm.ndimage.types import Floats
+from segfcm.ndimage.types import Doubles, Floats
 
 _POSSIBLE_ML = 150, 2700  # From a preterm baby's cavity to past the largest adult's.
 _POSSIBLE_SHARES = {CSF: (0, 0.75), GREY: (0.1, 0.85), WHITE: (0.05, 0.75)}
@@ -22,12 +23,17 @@ _MOST_OVERLAP = 1.0
 
 def coverage(placement: Placement) -> float:
     """The share of the intracranial space that lies in the field of view."""
+    back = np.linalg.inv(placement.pose.matrix @ placement.scan.to_world)
+    places, ends = transformed(back, _cavity_points()) + 0.5, np.array(placement.scan.values.shape)
+    return float(((places >= 0) & (places <= ends[:, None])).all(axis=0).mean())
+
+
+@cache
+def _cavity_points() -> Doubles:
+    """Points that fill the intracranial space: (3, n), in atlas mm."""
     volume = atlas_volume("head_blurred")
     cavity = volume.layers[::2, ::2, ::2, INTRACRANIAL].sum(axis=-1, dtype=np.uint16) > 200
-    points = np.argwhere(cavity) * 2 * volume.step + volume.origin
-    back = np.linalg.inv(placement.pose.matrix @ placement.scan.to_world)
-    places = transformed(back, points.T).T + 0.5
-    return float(((places >= 0) & (places <= placement.scan.values.shape)).all(axis=1).mean())
+    return np.array(np.nonzero(cavity)) * 2 * volume.step + volume.origin[:, None]
 
 
 def is_infant(placement: Placement) -> bool:

@@ -37,7 +37,7 @@ def label_structures(tissues: Bytes, warp: Warp, deep_warp: Warp, nuclei: Nuclei
     box, middle = deep_warp.reach(atlas_volume("deep"), mask)
     nuclear = np.zeros_like(mask)
     shares = nuclei.memberships
-    nuclear[nuclei.box][nuclei.where] = shares[atlas.THALAMUS :].sum(axis=0) > shares[atlas.GREY]
+    nuclear.put(nuclei.priors.voxels, shares[atlas.THALAMUS :].sum(axis=0) > shares[atlas.GREY])
     if middle.any():
         _label(tissues[box], middle, nuclear[box], deep_warp.after(from_box(box)), found[box])
     return found

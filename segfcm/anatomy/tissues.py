@@ -141,7 +141,7 @@ def levels_by_priors(values: Floats, priors: Floats, weights: Any) -> Doubles | 
 
 def match_clusters(memberships: Floats, chances: Floats) -> list[int] | None:
     """The tissue of each of three clusters, from (3, n) of both; None unless they pair off."""
-    overlap = np.einsum("kn,tn->kt", memberships, np.square(np.square(chances)), dtype=float)
+    overlap = np.einsum("kn,tn->kt", memberships, np.square(np.square(chances)))
     shares = overlap / (overlap.sum(axis=0) + 1e-9)  # Of each tissue, by cluster.
     best = max(permutations(range(3)), key=lambda each: shares[range(3), each].sum())
     odds = shares / (shares.sum(axis=1, keepdims=True) + 1e-9)

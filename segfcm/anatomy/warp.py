@@ -49,13 +49,6 @@ def repeated(mask: Mask, blocks: Sequence[int], shape: Sequence[int]) -> Mask:
     return mask[tuple(map(slice, shape))]
 
 
-def thinned(mask: Mask, stride: int = 2) -> Mask:
-    """The voxels of `mask` on every `stride`th plane, row and column."""
-    kept, lattice = np.zeros_like(mask), (slice(None, None, stride),) * 3
-    kept[lattice] = mask[lattice]
-    return kept
-
-
 def slab_depth(shape: Sequence[int]) -> int:
     """The planes of a volume that make one task for a thread."""
     return max(min(_VOXELS_A_TASK // (shape[1] * shape[2]), -(-shape[0] // 4)), 1)
@@ -86,7 +79,7 @@ class Warp:
         places = np.empty((3, np.count_nonzero(mask)), np.float32)
         kernels.locate(
             np.ascontiguousarray(mask),
-            (matrix if volume is None else volume.to_voxels(matrix)).astype(np.float32),
+            matrix.astype(np.float32) if volume is None else volume.to_voxels(matrix),
             (self.to_shifts @ start)[:3].astype(np.float32),
             self.shifts,
             np.float32(1 if volume is None else 1 / volume.step),

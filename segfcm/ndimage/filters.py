@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.jit import kernel, scalar
+from segfcm.jit import kernel, scalar, subroutine
 from segfcm.ndimage.resampling import block_sizes, enlarge, shrink
 from segfcm.ndimage.types import Floats, Mask, Spacing
 from segfcm.parallel import map_rows
@@ -188,15 +188,27 @@ def _blur_rows(
                 target[x] = source[x] * (gain * along[x])
 
 
-@kernel
+@subroutine
 def _filter_line(line: Floats, first: int, stride: int, weights: Floats, out: Floats) -> None:
-    """Filter `line` from `first` on, by taps that lie `stride` apart, with 0 beyond its ends."""
+    """Filter `line` from `first` on, with 0 beyond its ends. Taps are symmetric, `stride` apart."""
+    reach = len(weights) // 2
     for start in range(0, len(out), _RUN):
-        run = out[start : start + _RUN]
+        run, at = out[start : start + _RUN], first + start
+        source, weight = line[at:], weights[reach]
         for i in range(len(run)):
-            run[i] = 0
-        for tap in range(len(weights)):
-            at = first + start + (tap - len(weights) // 2) * stride
-            source, target, weight = line[max(at, 0) :], run[max(-at, 0) :], weights[tap]
-            for i in range(min(len(source), len(target))):
-                target[i] += weight * source[i]
+            run[i] = weight * source[i]
+        for tap in range(1, reach + 1):
+            lag, weight = tap * stride, weights[reach + tap]
+            # The tap behind is in the line from `begin` on, and the one ahead up to `end`.
+            begin = min(max(lag - at, 0), len(run))
+            end = min(max(len(line) - lag - at, 0), len(run))
+            ahead = line[at + lag :]
+            for i in range(min(begin, end)):
+                run[i] += weight * ahead[i]
+            behind, ahead, target = line[at + begin - lag :], ahead[begin:], run[begin:]
+            both = max(end - begin, 0)
+            for i in range(both):
+                target[i] += weight * (behind[i] + ahead[i])
+            behind, target = behind[both:], target[both:]
+            for i in range(len(target)):
+                target[i] += weight * behind[i]

@@ -40,7 +40,7 @@ def review(
     image: Image, settings: Settings, prepared: PreprocessedImage, partition: Partition
 ) -> Partition:
     """The partition as the atlas sees it, if there is one."""
-    if prepared.placement is None:
+    if prepared.atlas is None:
         return partition
     from segfcm.pipeline import brain_review
 

@@ -12,13 +12,13 @@ from segfcm.errors import InputError
 from segfcm.image import Image
 from segfcm.kernels import to_host
 from segfcm.partition import Partition, Table
-from segfcm.pipeline.brain_atlas import nuclei_of, priors_in_order, warp_of
+from segfcm.pipeline.brain_atlas import nuclei_of, priors_in_order
 from segfcm.pipeline.preprocessed import PreprocessedImage, as_volume
 
 
 def _tissues_of(prepared: PreprocessedImage, partition: Partition) -> list[int] | None:
     """Each cluster's place in `TISSUES`, if they are those three and the atlas is placed."""
-    if prepared.placement is None or sorted(partition.tissues or ()) != sorted(TISSUES):
+    if prepared.atlas is None or sorted(partition.tissues or ()) != sorted(TISSUES):
         return None
     return [TISSUES.index(name) for name in partition.tissues or ()]
 
@@ -27,14 +27,15 @@ def structures_of(
     image: Image, prepared: PreprocessedImage, partition: Partition
 ) -> tuple[NDArray[np.uint8], dict[str, Table], tuple[str, ...]]:
     """The map in FreeSurfer's numbers, the table of volumes, and warnings."""
-    if (tissues := _tissues_of(prepared, partition)) is None:
+    atlas, tissues = prepared.atlas, _tissues_of(prepared, partition)
+    if atlas is None or tissues is None:
         raise InputError(
             "--maps structures needs a head volume that the atlas fits, in three clusters that "
             "are its tissues; slices and stacks thinner than 70 mm have no structures"
         )
     nuclei = nuclei_of(prepared, partition.model, np.argsort(tissues).tolist())
     labels = np.array([0, *np.add(tissues, 1)], np.uint8)[prepared.crop(partition.labels)]
-    found = label_structures(labels, warp_of(prepared), warp_of(prepared, deep=True), nuclei)
+    found = label_structures(labels, atlas.warp, atlas.deep_warp, nuclei)
     table = structure_table(found, image.geometry.voxel_size(3) / 1000 if image.spacing else None)
     note = "the image states no orientation, so the structures' left and right may be swapped"
     return (

@@ -12,7 +12,7 @@ from segfcm.config import Settings
 from segfcm.image import Image
 from segfcm.partition import Partition
 from segfcm.pipeline.auxiliary import stated_contrast
-from segfcm.pipeline.brain_atlas import MOST_OUTSIDE, sample_of
+from segfcm.pipeline.brain_atlas import MOST_OUTSIDE
 from segfcm.pipeline.preprocessed import PreprocessedImage
 
 
@@ -20,11 +20,11 @@ def review(
     image: Image, settings: Settings, prepared: PreprocessedImage, partition: Partition
 ) -> Partition:
     """Name the clusters and add warnings. Refuse what is no brain, if the mask is the atlas's."""
-    placement, sample = prepared.placement, sample_of(prepared)
-    assert placement is not None
+    assert prepared.atlas is not None
+    placement, sample = prepared.atlas.placement, prepared.atlas.sample
     doubts = plausibility.placement_doubts(placement, image.geometry.oriented)
-    z, y, x = prepared.grid.places(sample.index)
-    memberships = partition.memberships[:, *prepared.box][:, z, y, x]
+    index = prepared.in_image(sample.index)
+    memberships = partition.memberships.reshape(len(partition.memberships), -1).take(index, axis=1)
     shares = {}
     if sample.outside > MOST_OUTSIDE:
         partition = replace(partition, tissues=None)
@@ -33,7 +33,7 @@ def review(
         names = tuple(TISSUES[tissue] for tissue in tissues)
         contrast, notes = _contrast(image, settings, placement, names, partition)
         partition, doubts = replace(partition, tissues=names, contrast=contrast), doubts + notes
-        sizes = np.bincount(memberships.argmax(axis=0), minlength=3)
+        sizes = np.bincount(partition.labels.take(index), minlength=4)[1:]
         shares = dict(zip(names, (sizes / sizes.sum()).tolist(), strict=True))
         if contrast in ("T1", "T2"):
             doubts += plausibility.quality_doubts(prepared.at(sample.index)[0], sample)

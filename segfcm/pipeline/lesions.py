@@ -19,7 +19,6 @@ from segfcm.ndimage.types import Floats, Mask, Spacing
 from segfcm.objects import measure_objects
 from segfcm.partition import Partition, Table
 from segfcm.pipeline.auxiliary import Channel, all_channels, stated_contrast
-from segfcm.pipeline.brain_atlas import warp_of
 from segfcm.pipeline.preprocessed import PreprocessedImage
 
 
@@ -39,7 +38,7 @@ def find_lesions(
         scan, membership = _in_flair(image, prepared, partition)
         if WHITE in (tissues := partition.tissues or ()):
             membership, partition = _as_white_matter(membership, partition, tissues.index(WHITE))
-        if prepared.placement is None:
+        if prepared.atlas is None:
             note = "with no atlas, faint lesions are missed and bright cortex can pass for one"
             partition = replace(partition, warnings=(*partition.warnings, note))
     table = measure_objects(number_lesions(membership), scan, membership, geometry=image.geometry)
@@ -100,7 +99,7 @@ def _passes_for_flair(
 
 
 def _atlas_priors(prepared: PreprocessedImage) -> Priors | None:
-    if prepared.placement is None:
+    if prepared.atlas is None:
         return None
     mask = prepared.grid.mask
     priors = Priors(*np.zeros((2, *mask.shape), np.float32))
@@ -109,7 +108,7 @@ def _atlas_priors(prepared: PreprocessedImage) -> Priors | None:
         priors.cortex[planes][mask[planes]] = chances[:, atlas.GREY]
         priors.white[planes][mask[planes]] = chances[:, atlas.WHITE]
 
-    warp_of(prepared).map_priors(atlas.atlas_volume("head"), mask, fill)
+    prepared.atlas.warp.map_priors(atlas.atlas_volume("head"), mask, fill)
     return priors
 
 

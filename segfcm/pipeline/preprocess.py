@@ -82,8 +82,11 @@ def normalise(
         shape=image.shape,
         further=further,
         warnings=(*warnings, *notes),
-        placement=auxiliary.placement,
     )
+    if auxiliary.placement:
+        from segfcm.anatomy.on_grid import AtlasOnGrid
+
+        prepared = replace(prepared, atlas=AtlasOnGrid(auxiliary.placement, grid, box))
     if given is None:
         _require_distinct_values(prepared, settings)
     if colour or given is normalisation:  # A block of a large volume is never sampled.

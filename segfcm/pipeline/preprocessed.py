@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from segfcm.grid import Grid
 from segfcm.kernels import Array, backend
 from segfcm.model import Normalisation
-from segfcm.parallel import map_ranges
+from segfcm.parallel import map_threads
 from segfcm.pipeline.auxiliary import Channel
 
 if TYPE_CHECKING:
-    from segfcm.anatomy.placement import Placement
+    from segfcm.anatomy.on_grid import AtlasOnGrid
 
 
 class Classes(NamedTuple):
@@ -48,7 +48,7 @@ class PreprocessedImage:
     """The further channels as they were acquired, on the whole image's grid."""
     warnings: tuple[str, ...] = ()
     classes: Classes | None = None
-    placement: "Placement | None" = None
+    atlas: "AtlasOnGrid | None" = None
     """The atlas on a head volume."""
 
     def crop(self, array: NDArray[Any]) -> NDArray[Any]:
@@ -61,8 +61,19 @@ class PreprocessedImage:
             return stack.reshape(len(stack), *self.shape)
         whole = np.zeros((len(stack), *self.shape), stack.dtype)
         inner = whole.reshape(len(stack), -1, *self.shape[-2:])[:, *self.box]
-        map_ranges(lambda a, b: np.copyto(inner[:, a:b], stack[:, a:b]), stack.shape[1], 16)
+        slabs = [
+            (k, slice(z, z + 16)) for k in range(len(stack)) for z in range(0, len(stack[0]), 16)
+        ]
+        map_threads(lambda slab: np.copyto(inner[slab], stack[slab]), slabs)
         return whole
+
+    def in_image(self, index: NDArray[np.intp]) -> NDArray[np.intp]:
+        """Flat indices of the grid as those of the whole image."""
+        z, y, x = (
+            at + (part.start or 0)
+            for at, part in zip(self.grid.places(index), self.box, strict=True)
+        )
+        return (z * self.shape[-2] + y) * self.shape[-1] + x
 
     def like_input(self, stack: NDArray[Any]) -> NDArray[Any]:
         """`uncrop`, with the channels last as in an `Image`."""

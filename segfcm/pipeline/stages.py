@@ -62,7 +62,7 @@ def _bias_field(image: PreprocessedImage, settings: Settings) -> PreprocessedIma
     clusters = 3 if settings.clusters == "auto" else settings.clusters
     if settings.tissues == "brain":  # It has three tissues, however few clusters are asked for.
         clusters = max(clusters, 3)
-    bias = local_field(image, stack) or fit_bias_field(stack, image.grid, clusters)
+    bias = local_field(image, settings, stack) or fit_bias_field(stack, image.grid, clusters)
     return _corrected(image, bias.divide(stack), bias.volumes() if _keeps_field(settings) else None)
 
 

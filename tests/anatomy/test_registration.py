@@ -56,13 +56,17 @@ def test_the_score_is_the_likelihood_with_its_slope_and_posterior():
     places = (rng.integers(12, 40, (3, 200)) + rng.uniform(0.1, 0.8, (3, 200))).astype(np.float32)
     bins = rng.integers(0, mixture.BINS, 200).astype(np.uint8)
     histograms = rng.uniform(0.1, 1, (mixture.BINS, 8)).astype(np.float32)
-    scores, counts = mixture.score(volume, places, bins, histograms)
+    poses = np.array([places[::-1], places]), bins, np.array([histograms[::-1], histograms])
+    (_, scores), (_, counts) = mixture.score(volume, *poses)
     joint = probabilities(volume, places) * histograms[bins]
     likelihood = joint.sum(axis=1)
     np.testing.assert_allclose(scores[3], likelihood, rtol=1e-4)
     np.testing.assert_allclose(
         counts[7], (joint / likelihood[:, None])[bins == 7].sum(0), atol=1e-4
     )
+    chances, sums = mixture.posteriors(probabilities(volume, places), bins, histograms)
+    np.testing.assert_allclose(chances, joint.T / likelihood, atol=1e-5)
+    np.testing.assert_allclose(sums, counts, atol=1e-4)
     for axis, step in enumerate(np.float32(0.1 * np.eye(3))):
         moved = (probabilities(volume, places + step[:, None]) * histograms[bins]).sum(axis=1)
         np.testing.assert_allclose(scores[axis], (moved / likelihood - 1) / 0.1, atol=1e-3)
