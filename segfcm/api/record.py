@@ -41,7 +41,9 @@ def write_record(
         return Path(os.path.relpath(path, folder.resolve())).as_posix()
 
     files = sorted(scratch.iterdir())
-    digests = map_threads(io.digest, files)
+    # A store's many files keep the threads busy by themselves.
+    stores = any(file.is_dir() for file in files)
+    digests = [*map(io.digest, files)] if stores else map_threads(io.digest, files)
     libraries = {name: sys.modules[name].__version__ for name in ("numpy", "numba")}
     record = {
         "format": FORMAT,

@@ -27,9 +27,22 @@ def patch_middle(size: Size) -> Size:
 
 def cut(volume: NDArray[Any], middles: Sequence[NDArray[np.intp]], size: Size) -> NDArray[Any]:
     """The patches, (n, *size), around the z, y and x of `middles`; 0 past the volume's edges."""
-    before = patch_middle(size)
-    padded = np.pad(volume, np.transpose([before, size - 1 - before]))
-    return sliding_window_view(padded, tuple(size))[*middles]
+    first = np.array(middles) - patch_middle(size)[:, None]
+    last = np.subtract(volume.shape, size)[:, None]
+    at_edge = ((first < 0) | (first > last)).any(axis=0)
+    if at_edge.all():
+        found = np.empty((len(at_edge), *size), volume.dtype)
+    else:
+        found = sliding_window_view(volume, tuple(size))[*first.clip(0, last)]
+    # Padding the volume would copy it, so these few are read voxel by voxel.
+    places = [
+        start[:, None, None, None] + steps
+        for start, steps in zip(first[:, at_edge], np.indices(size, sparse=True), strict=True)
+    ]
+    z, y, x = (at.clip(0, length - 1) for at, length in zip(places, volume.shape, strict=True))
+    within = (z == places[0]) & (y == places[1]) & (x == places[2])
+    found[at_edge] = np.where(within, volume[z, y, x], volume.dtype.type(0))
+    return found
 
 
 def side_by_side(patches: NDArray[Any]) -> NDArray[Any]:

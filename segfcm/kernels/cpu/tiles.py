@@ -24,7 +24,9 @@ def filter_tiles(
 
     A tile is NaN outside the mask and the volume, and reaches `halo` voxels past its core.
     """
-    size = _VOLUME_TILE if halo[0] else _PLANE_TILE
+    # Tiles are about equal, since a thin last one would be mostly halo.
+    counts = np.maximum(np.divide(mask.shape, _VOLUME_TILE if halo[0] else _PLANE_TILE).round(), 1)
+    size = np.ceil(mask.shape / counts).astype(int).tolist()
 
     def one(corner: tuple[int, ...]) -> None:
         region = tuple(slice(at, at + side) for at, side in zip(corner, size, strict=True))
