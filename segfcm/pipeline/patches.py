@@ -31,13 +31,13 @@ def cut(volume: NDArray[Any], middles: Sequence[NDArray[np.intp]], size: Size) -
     last = np.subtract(volume.shape, size)[:, None]
     at_edge = ((first < 0) | (first > last)).any(axis=0)
     if at_edge.all():
-        found = np.empty((len(at_edge), *size), volume.dtype)
+        found = np.empty((first.shape[1], *size), volume.dtype)
     else:
         found = sliding_window_view(volume, tuple(size))[*first.clip(0, last)]
     # Padding the volume would copy it, so these few are read voxel by voxel.
     places = [
         start[:, None, None, None] + steps
-        for start, steps in zip(first[:, at_edge], np.indices(size, sparse=True), strict=True)
+        for start, steps in zip(first[:, at_edge], np.indices(tuple(size), sparse=True), strict=True)
     ]
     z, y, x = (at.clip(0, length - 1) for at, length in zip(places, volume.shape, strict=True))
     within = (z == places[0]) & (y == places[1]) & (x == places[2])
