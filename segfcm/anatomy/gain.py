@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from segfcm.anatomy.slice_gains import interleaving_gains, residual_gains, thick_axis
 from segfcm.anatomy.tissues import AtlasSample, tissue_levels
 from segfcm.anatomy.warp import Matrix, from_blocks, resample
 from segfcm.grid import Grid
@@ -17,7 +18,7 @@ from segfcm.ndimage.types import Floats
 from segfcm.parallel import map_ranges
 from segfcm.preprocess.flatness import flatness
 
-_CELL, _THICK = 6.1, 2.4  # mm.
+_CELL = 6.1  # mm.
 _FIRST_WIDTHS, _WIDTHS = (25,), (22, 18, 15, 15)  # mm, of the blur in each round.
 _TOLERANCE = 0.5  # Of the gap between grey and white. Residuals well past it are anatomy.
 _USUAL_GAIN = 0.2  # A tissue that is much further from its level is more likely a lesion.
@@ -65,13 +66,16 @@ def fit_local_field(
     if tissue_levels(values[:1], sample.chances) is None:
         return None
     flat, blocks = flatness(stack, grid, sample.index), block_sizes(grid.steps, _CELL)
-    thick = _thick_axis(grid)
+    thick = thick_axis(grid)
     blocks = tuple(1 if axis == thick else size for axis, size in enumerate(blocks))
     shape = tuple(-(-n // size) for n, size in zip(grid.mask.shape, blocks, strict=True))
     places = [place // size for place, size in zip(grid.places(sample.index), blocks, strict=True)]
     cell, spacing = np.ravel_multi_index(places, shape), np.multiply(grid.steps, blocks).tolist()
     field = np.ones((len(stack), *shape), np.float32)
     field[0] = resample(np.stack([start] * 3), to_start @ from_blocks(blocks), shape)[0]
+    if thick is not None:
+        for gain, volume in zip(field, stack, strict=True):
+            gain.swapaxes(thick, 2)[...] *= interleaving_gains(volume, grid, thick)
 
     def smoothed(amounts: Floats, width: float) -> Floats:
         sums = np.bincount(cell, amounts, field[0].size).reshape(shape)
@@ -92,24 +96,11 @@ def fit_local_field(
             gain *= np.exp(1.3 * change)  # A mean of residuals understates a peak.
             if thick is not None and not by_place:
                 rest = residual - 1.3 * change.reshape(-1)[cell]
-                gain.swapaxes(thick, 2)[...] *= _slice_gains(
+                gain.swapaxes(thick, 2)[...] *= residual_gains(
                     places[thick], shape[thick], rest, weight
                 )
     field /= field.reshape(len(stack), -1).take(cell, axis=1).mean(axis=1)[:, None, None, None]
     return LocalField(field, blocks, grid.mask.shape)
-
-
-def _thick_axis(grid: Grid) -> int | None:
-    """The axis across the slices of a 2-D acquisition."""
-    axis = int(np.argmax(grid.steps))
-    return axis if grid.steps[axis] >= max(_THICK, 2 * grid.finest) else None
-
-
-def _slice_gains(plane: np.ndarray, count: int, residual: Floats, weight: Floats) -> Floats:
-    """Each slice's gain over its neighbours'. Interleaved slices alternate in brightness."""
-    total = np.bincount(plane, weight, count)
-    own = np.bincount(plane, weight * residual, count) / (total + 0.03 * total.max() + 1e-30)
-    return np.exp(own - blur(own[None], 1.5)[0], dtype=np.float32)
 
 
 def _tissues(values: Floats, levels: np.ndarray, chances: Floats, by_place: bool) -> np.ndarray:

@@ -37,7 +37,9 @@ def cut(volume: NDArray[Any], middles: Sequence[NDArray[np.intp]], size: Size) -
     # Padding the volume would copy it, so these few are read voxel by voxel.
     places = [
         start[:, None, None, None] + steps
-        for start, steps in zip(first[:, at_edge], np.indices(tuple(size), sparse=True), strict=True)
+        for start, steps in zip(
+            first[:, at_edge], np.indices(tuple(size), sparse=True), strict=True
+        )
     ]
     z, y, x = (at.clip(0, length - 1) for at, length in zip(places, volume.shape, strict=True))
     within = (z == places[0]) & (y == places[1]) & (x == places[2])

@@ -13,6 +13,8 @@ from scipy import ndimage
 import segfcm
 from segfcm import InputError, SettingsError
 from segfcm.anatomy.names import STRUCTURE_NAMES
+from segfcm.anatomy.slice_gains import interleaving_gains
+from segfcm.grid import Grid
 
 
 def tissue(result, name):
@@ -58,6 +60,27 @@ def test_interleaved_slices_get_a_gain_each():
     image = image_of(array, np.diag([STEP, STEP, 2 * STEP, 1]))
     field = segfcm.segment(image, maps="bias-field").maps["bias_field"][16:28, 45, 37]
     assert field[::2].mean() / field[1::2].mean() == pytest.approx(0.92, abs=0.015)
+
+
+def test_a_bright_last_slice_is_not_taken_for_white_matter():
+    array, classes = head().image.array[:60:2].copy(), head().classes[58]
+    array[-1] *= 1.25
+    result = segfcm.segment(image_of(array, np.diag([STEP, STEP, 2 * STEP, 1])), preset="brain-mr")
+    assert dice(tissue(result, "white matter")[-1], classes == WHITE) > 0.9
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_the_alternation_of_slices_is_found_without_the_tissues(axis):
+    truth, steps = head(field=0.3), np.where(np.arange(3) == axis, 2 * STEP, STEP)
+    thick = (slice(None),) * axis + (slice(None, None, 2),)
+    grid = Grid(np.ascontiguousarray(truth.cavity[thick]), tuple(steps))
+    volume = truth.image.array[thick].astype(np.float32)
+    gains = 1.1 ** ((-1) ** np.arange(volume.shape[axis]))
+    middle = slice(len(gains) // 3, -len(gains) // 3)
+    np.testing.assert_allclose(interleaving_gains(volume, grid, axis)[middle], 1, atol=0.01)
+    volume.swapaxes(axis, 2)[...] *= gains
+    found = interleaving_gains(volume, grid, axis)
+    np.testing.assert_allclose(found[middle], gains[middle], atol=0.015)
 
 
 def test_structures_lie_where_freesurfer_has_them(t1):
