@@ -53,8 +53,8 @@ def residual_gains(plane: NDArray[np.intp], count: int, residual: Floats, weight
 def _rises(volume: Floats, grid: Grid, axis: int) -> tuple[Doubles, Doubles]:
     """The median log ratio of each slice to the one before, and the samples that they share."""
     lattice = tuple(slice(None, None, n) for n in block_sizes(grid.steps, _APART))
-    values, inside = (np.moveaxis(each[lattice], axis, 0) for each in (volume, grid.mask))
-    inside = inside & (values > 0)
+    values = np.moveaxis(volume[lattice], axis, 0)
+    inside = np.moveaxis(grid.mask[lattice], axis, 0) & (values > 0)
     shared = inside[:-1] & inside[1:]
     rises = [
         np.log(np.median(after[both] / before[both])) if both.any() else 0

@@ -3,11 +3,10 @@
 from typing import TYPE_CHECKING
 
 from segfcm.cli.console import say, table
+from segfcm.view.words import measure_heading
 
 if TYPE_CHECKING:
     from segfcm.api.result import Result
-
-_UNITS = {"_ml": "mL", "_mm2": "mm²", "_percent": "%"}
 
 
 def summarise(result: "Result") -> None:
@@ -27,9 +26,8 @@ def summarise(result: "Result") -> None:
     shown = [[title, *cells] for title, cells in columns.items() if any(cells)]
     table(list(zip(*shown, strict=True)), left=2 if result.tissues else 1)
     for name, value in result.measures.items():
-        ending = next((ending for ending in _UNITS if name.endswith(ending)), "")
-        title = name.removesuffix(ending).replace("_", " ")
-        say(f"{title[0].upper()}{title[1:]}: {_number(value)} {_UNITS.get(ending, '')}".rstrip())
+        heading, unit = measure_heading(name)
+        say(f"{heading}: {_number(value)} {unit}".rstrip())
     for warning in result.warnings:
         say(f"Note: {warning}")
 

@@ -12,6 +12,7 @@ from segfcm.config import Settings
 from segfcm.kernels import beside, to_host
 from segfcm.pipeline.brain_atlas import local_field
 from segfcm.pipeline.preprocessed import PreprocessedImage
+from segfcm.pipeline.tissues import TISSUES
 from segfcm.preprocess import denoise
 
 
@@ -60,8 +61,8 @@ def _bias_field(image: PreprocessedImage, settings: Settings) -> PreprocessedIma
 
     stack = to_host(image.values)
     clusters = 3 if settings.clusters == "auto" else settings.clusters
-    if settings.tissues == "brain":  # It has three tissues, however few clusters are asked for.
-        clusters = max(clusters, 3)
+    # The tissues are all there, however few clusters are asked for.
+    clusters = max(clusters, TISSUES[settings.tissues].always_present or 0)
     bias = local_field(image, settings, stack) or fit_bias_field(stack, image.grid, clusters)
     return _corrected(image, bias.divide(stack), bias.volumes() if _keeps_field(settings) else None)
 

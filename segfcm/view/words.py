@@ -31,8 +31,8 @@ def counted(count: int, noun: str) -> str:
 def measure_heading(name: str) -> tuple[str, str]:
     """The heading and the unit of a measure: "lesion_volume_ml" gives "Lesion volume" and "mL"."""
     stem, _, suffix = name.rpartition("_")
-    unit = {"ml": "mL", "mm2": "mm²"}.get(suffix, "")
-    return (stem if unit else name.replace("percent", "(%)")).replace("_", " ").capitalize(), unit
+    unit = {"ml": "mL", "mm2": "mm²", "percent": "%"}.get(suffix, "")
+    return (stem if unit else name).replace("_", " ").capitalize(), unit
 
 
 def ending(record: Record) -> str:

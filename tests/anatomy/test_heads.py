@@ -63,7 +63,9 @@ def test_interleaved_slices_get_a_gain_each():
 
 
 def test_a_bright_last_slice_is_not_taken_for_white_matter():
-    array, classes = head().image.array[:60:2].copy(), head().classes[58]
+    truth = head(noise=1)
+    array, classes = truth.image.array[:60:2].copy(), truth.classes[58]
+    array += 100 * truth.cavity[:60:2]  # A spin echo's contrast is weak.
     array[-1] *= 1.25
     result = segfcm.segment(image_of(array, np.diag([STEP, STEP, 2 * STEP, 1])), preset="brain-mr")
     assert dice(tissue(result, "white matter")[-1], classes == WHITE) > 0.9

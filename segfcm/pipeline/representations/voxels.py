@@ -20,6 +20,7 @@ from segfcm.pipeline.constraints import prior_maps, seed_map
 from segfcm.pipeline.preprocessed import PreprocessedImage
 from segfcm.pipeline.representations.base import Representation
 from segfcm.pipeline.sample import NEGLIGIBLE, Sample
+from segfcm.pipeline.tissues import TISSUES
 from segfcm.preprocess.flatness import flatness
 from segfcm.preprocess.noise import noise_at_lag
 from segfcm.progress import stage
@@ -146,8 +147,8 @@ class VoxelRepresentation(Representation):
         if flat_width is not None:
             index, weights = subsample(index, _FLAT_SAMPLES), subsample(weights, _FLAT_SAMPLES)
             stack = self._stack(units)
-            if self.image.further and self.settings.tissues == "brain":  # The input sets centres.
-                stack = stack[0].reshape(1, *self.grid.mask.shape)
+            if self.image.further and TISSUES[self.settings.tissues].always_present:
+                stack = stack[0].reshape(1, *self.grid.mask.shape)  # The input sets the centres.
             weights = weights * flatness(stack, self.grid, index, flat_width)
         return units.subset(index, weights)
 
