@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from segfcm.partition import Cluster, Record
+if TYPE_CHECKING:
+    from segfcm.partition import Cluster, Record
 
 _MOST_IN_LEGEND = 15
 
@@ -35,7 +37,7 @@ def measure_heading(name: str) -> tuple[str, str]:
     return (stem if unit else name).replace("_", " ").capitalize(), unit
 
 
-def ending(record: Record) -> str:
+def ending(record: "Record") -> str:
     """How the fit ended."""
     steps = counted(record.iterations, "iteration")
     endings = {
@@ -46,7 +48,7 @@ def ending(record: Record) -> str:
     return endings.get(record.stop, "a given model")
 
 
-def amount(count: int, clusters: Sequence[Cluster]) -> str:
+def amount(count: int, clusters: Sequence["Cluster"]) -> str:
     """The area or volume of `count` voxels; their share of the mask if the spacing is unknown."""
     share = count / max(sum(each.count for each in clusters), 1)
     if (unit := clusters[0].size_unit) is None:
@@ -54,7 +56,7 @@ def amount(count: int, clusters: Sequence[Cluster]) -> str:
     return f"{number(share * sum(each.size or 0 for each in clusters))} {unit}"
 
 
-def legend_of(clusters: Sequence[Cluster]) -> tuple[list[Cluster], str]:
+def legend_of(clusters: Sequence["Cluster"]) -> tuple[list["Cluster"], str]:
     """The clusters that a legend has room for, and a note on the rest."""
     largest = sorted(clusters, key=lambda each: -each.count)[:_MOST_IN_LEGEND]
     rest = len(clusters) - len(largest)
