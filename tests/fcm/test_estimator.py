@@ -12,6 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
 from segfcm import FuzzyCMeans, InputError
+from segfcm.fcm.samples import Samples
+from segfcm.fcm.sparse import SparseSamples
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -220,3 +222,13 @@ def test_a_bad_value_is_located(iris, kind, value, name):
 def test_constant_rows_are_refused(options):
     with pytest.raises(InputError, match="constant"):
         FuzzyCMeans(**options).fit(np.full((20, 2), 0.1))
+
+
+def test_a_pass_over_many_sparse_rows_equals_one_over_dense_rows():
+    rng = np.random.default_rng(0)
+    table, centers = sparse.random_array((20_000, 9), density=0.3, rng=0), rng.random((3, 9))
+    weights = rng.random(20_000, np.float32)
+    dense = Samples(np.ascontiguousarray(table.toarray().T, np.float32), 1.7, weights)
+    in_parts = SparseSamples(table.tocsr().T, 1.7, weights)
+    for found, expected in zip(in_parts.iterate(centers), dense.iterate(centers), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-3)
