@@ -56,6 +56,9 @@ def deform(values: Floats, where: Mask, warp: Warp, level: Level) -> Warp:
     histograms, velocity = mixture.flat_histograms(), np.zeros((3, *shape), np.float32)
     damping = np.float32(_DAMPING * np.prod(blocks) / 2 * volume.step**2)
     spread = partial(blur, sigma=level.fluid, spacing=spacing, zero_border=True)
+    ties = np.eye(mixture.CLASSES, dtype=np.float32)  # Each histogram as a mean of others.
+    for tied, like in _TIES[level.atlas].items():
+        ties[tied] = ties[like].mean(axis=0)
 
     def forces(slab: _Slab) -> Floats:
         places = warp.places(slab.where, volume, slab.first)
@@ -78,9 +81,7 @@ def deform(values: Floats, where: Mask, warp: Warp, level: Level) -> Warp:
     for step in range(-2, level.steps):
         sums = np.zeros((4, *shape), np.float32)
         counts = np.sum(map_threads(forces, halves[step % 2]), axis=0)
-        histograms = mixture.histograms_of(counts)
-        for tied, like in _TIES[level.atlas].items():
-            histograms[:, tied] = histograms[:, like].mean(axis=1)
+        histograms = mixture.histograms_of(counts) @ ties.T
         if step >= -1:
             gain = map_threads(update, range(4))[3]
     return warp
