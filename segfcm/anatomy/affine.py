@@ -1,6 +1,7 @@
 """Affine registration: where a head lies, which way it faces and how large it is."""
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import permutations, product
 
 import numpy as np
@@ -100,6 +101,7 @@ def _outline(values: Floats, steps: Spacing) -> Mask:
     return thick if thick.any() else np.ones_like(solid)
 
 
+@cache
 def _quarter_turns() -> list[Doubles]:
     """The 24 rotations that take axes to axes. The first is no rotation."""
     every = (np.eye(3)[list(order)] * signs for order in permutations(range(3))

@@ -17,7 +17,7 @@ from segfcm.parallel import map_ranges
 Matrix = NDArray[np.floating]
 """4 x 4, acting on (z, y, x, 1)."""
 
-_VOXELS_A_TASK = 1 << 17
+_VOXELS_A_TASK = 1 << 16  # Their priors then stay in the cache.
 
 
 def index_map(scale: Any = 1, offset: Any = 0) -> Matrix:

@@ -1,6 +1,7 @@
 """An image as the stages pass it on: normalised, and cut to the box around its mask."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -61,10 +62,9 @@ class PreprocessedImage:
             return stack.reshape(len(stack), *self.shape)
         whole = np.zeros((len(stack), *self.shape), stack.dtype)
         inner = whole.reshape(len(stack), -1, *self.shape[-2:])[:, *self.box]
-        slabs = [
-            (k, slice(z, z + 16)) for k in range(len(stack)) for z in range(0, len(stack[0]), 16)
-        ]
-        map_threads(lambda slab: np.copyto(inner[slab], stack[slab]), slabs)
+        # Few and large parts, since two threads that first touch one page both clear it.
+        halves = slice(len(stack[0]) // 2), slice(len(stack[0]) // 2, None)
+        map_threads(lambda at: np.copyto(inner[at], stack[at]), product(range(len(stack)), halves))
         return whole
 
     def in_image(self, index: NDArray[np.intp]) -> NDArray[np.intp]:
