@@ -43,23 +43,24 @@ def nucleus_priors(warp: Warp, grid: Grid) -> NucleusPriors:
     """Read the atlas's `deep` volume through a `warp` from the indices of `grid`."""
     volume = atlas_volume("deep")
     box, inside = warp.reach(volume, grid.mask)
-    where = np.zeros_like(grid.mask)
+    where = np.zeros_like(inside)
 
     def near_nuclei(planes: slice, priors: Floats) -> Floats:
         near = np.einsum("nk->n", priors[:, THALAMUS:]) > _NEAR
-        where[box][planes][inside[planes]] = near
-        return priors[near].T
+        where[planes][inside[planes]] = near
+        return np.ascontiguousarray(priors[near].T)
 
     priors = np.empty((8, 0), np.float32)
     if inside.any():
-        slabs = warp.after(from_box(box)).map_priors(volume, inside, near_nuclei)
-        priors = np.ascontiguousarray(np.hstack(slabs))
+        priors = np.hstack(warp.after(from_box(box)).map_priors(volume, inside, near_nuclei))
     sure = {layer: np.flatnonzero(priors[layer] > 0.6) for layer in range(THALAMUS, LIMBIC)}
     cores = {layer: core for layer, core in sure.items() if len(core) >= 20}
     say = ((priors[THALAMUS:LIMBIC].sum(axis=0) - _NEAR) / (_WITHIN - _NEAR)).clip(0, 1)
     priors[FLUID] = 0  # Intensity alone tells fluid, so that a lacune stays fluid.
     priors[WHITE] += 0.01
-    return NucleusPriors(np.flatnonzero(where), np.square(priors), cores, say)
+    z, y, x = np.ogrid[box]
+    voxels = ((z * grid.mask.shape[1] + y) * grid.mask.shape[2] + x)[where]
+    return NucleusPriors(voxels, np.square(priors, out=priors), cores, say)
 
 
 def find_nuclei(values: Floats, priors: NucleusPriors, levels: NDArray[np.float64]) -> Nuclei:

@@ -117,9 +117,13 @@ def _local_planes(values: Floats, weight: Floats, sigmas: NDArray[np.float64]) -
         }
     terms: list[tuple[int, ...]] = [(), *((axis,) for axis in axes)]
     normal = np.array([[moments[tuple(sorted(a + b))][0] for b in terms] for a in terms], float)
-    right = np.array([moments[a][1] for a in terms])
+    right = np.array([moments[a][1] for a in terms], float)
     # Slopes that the data leave open stay flat, and far from any data the height is the mean.
     for term in range(len(terms)):
         normal[term, term] += 2e-3 * normal[0, 0] if term else 1e-5 * normal[0, 0].max()
-    planes = np.linalg.solve(normal.transpose(2, 3, 4, 0, 1), np.moveaxis(right, 0, -1)[..., None])
-    return planes[..., 0, 0].astype(np.float32)
+    # Only the height is wanted, so the slopes are eliminated.
+    for term in range(len(terms) - 1, 0, -1):
+        factors = normal[:term, term] / normal[term, term]
+        right[:term] -= factors * right[term]
+        normal[:term, :term] -= factors[:, None] * normal[term, :term]
+    return (right[0] / normal[0, 0]).astype(np.float32)
