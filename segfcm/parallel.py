@@ -126,3 +126,7 @@ class Deferred(Generic[Outcome]):
             self._future = Future()
             self._future.set_result(outcome)
         return self._future.result()
+
+    def forget(self) -> None:
+        """Free the result. It is computed again if it is asked for."""
+        self._future = None

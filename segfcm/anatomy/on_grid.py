@@ -18,7 +18,8 @@ class AtlasOnGrid:
         self.placement, self._grid, self._box = placement, grid, box
         self.warp = placement.warp.after(from_box(box))
         self.to_gain = placement.to_gain @ from_box(box)
-        self._deep = Deferred(partial(_fit_deep, placement, grid, box))
+        self.deep = Deferred(partial(_fit_deep, placement, grid, box))
+        """The work behind `deep_warp` and `nuclei`. Neither depends on the clusters."""
 
     @cached_property
     def sample(self) -> AtlasSample:
@@ -26,18 +27,14 @@ class AtlasOnGrid:
         corner = self.placement.scan.layout.to_image[:3, 3] - [part.start for part in self._box]
         return atlas_sample(self._grid, self.warp, corner.astype(int).tolist())
 
-    def start_deep(self) -> None:
-        """Let a spare thread find `deep_warp` and `nuclei`. Neither depends on the clusters."""
-        self._deep.start()
-
     @property
     def deep_warp(self) -> Warp:
         """A closer fit, which holds only within the atlas's `deep` volume."""
-        return self._deep.result()[0]
+        return self.deep.result()[0]
 
     @property
     def nuclei(self) -> NucleusPriors:
-        return self._deep.result()[1]
+        return self.deep.result()[1]
 
 
 def _fit_deep(placement: Placement, grid: Grid, box: Box) -> tuple[Warp, NucleusPriors]:

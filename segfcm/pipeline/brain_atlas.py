@@ -68,7 +68,7 @@ def local_field(
     from segfcm.anatomy.gain import fit_local_field
 
     if _guiding_atlas(image, settings):
-        atlas.start_deep()  # The fits of the field and of the centres leave threads idle.
+        atlas.deep.start()  # The fits of the field and of the centres leave threads idle.
     return fit_local_field(stack, image.grid, atlas.sample, atlas.placement.gain, atlas.to_gain)
 
 
@@ -138,4 +138,6 @@ def with_nuclei(image: PreprocessedImage, model: Model, memberships: Array) -> A
         return memberships
     clusters = np.argsort(tissues).tolist()
     add_nuclei(found[clusters[1]], found[clusters[2]], nuclei_of(image, model, clusters))
+    if {"structures", "fractions"}.isdisjoint(model.settings.maps):
+        atlas.deep.forget()  # The run's peak of memory comes next.
     return beside(memberships, found)

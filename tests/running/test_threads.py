@@ -49,6 +49,8 @@ def test_with_one_thread_deferred_work_waits_until_it_is_asked_for_and_runs_once
     assert not ran
     assert deferred.result() == deferred.result() == 7
     assert ran == [threading.current_thread()]
+    deferred.forget()
+    assert (deferred.result(), len(ran)) == (7, 2)
 
 
 def test_started_work_runs_beside_the_caller_and_both_can_use_threads():
