@@ -63,10 +63,8 @@ def map_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[
     shares = [deque(range(*ends)) for ends in pairwise(edges)]
 
     def drain(own: int) -> None:
-        for take in (
-            shares[own].popleft,
-            *(share.pop for share in shares[own + 1 :] + shares[:own]),
-        ):
+        rest = shares[own + 1 :] + shares[:own]
+        for take in (shares[own].popleft, *(share.pop for share in rest)):
             with suppress(IndexError):  # That share is empty.
                 while True:
                     attempt(take())

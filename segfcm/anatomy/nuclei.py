@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from segfcm.anatomy.atlas import FLUID, GREY, LIMBIC, THALAMUS, WHITE, atlas_volume
 from segfcm.anatomy.warp import Warp, from_box
-from segfcm.fcm.samples import TASK, Samples
+from segfcm.fcm.samples import Samples
 from segfcm.grid import Grid
 from segfcm.ndimage.types import Floats
-from segfcm.parallel import map_ranges
 
 _SLACK = 0.05  # Of the squared gap between grey and white, added to every squared distance.
 _NEAR, _WITHIN = 0.02, 0.1  # Probabilities of a nucleus at which its say begins, and is whole.
@@ -77,13 +76,9 @@ def find_nuclei(values: Floats, priors: NucleusPriors, levels: NDArray[np.float6
 
 def add_nuclei(grey: Floats, white: Floats, nuclei: Nuclei) -> None:
     """Share the sum of two (z, y, x) memberships out anew, with the nuclei as grey, in place."""
-
-    def work(start: int, stop: int) -> None:
-        voxels, say = nuclei.priors.voxels[start:stop], nuclei.priors.say[start:stop]
-        before = white.take(voxels)
-        total = grey.take(voxels) + before
-        after = before + say * (total * nuclei.memberships[WHITE, start:stop] - before)
-        grey.put(voxels, (total - after).clip(0))
-        white.put(voxels, after)
-
-    map_ranges(work, len(nuclei.priors.voxels), TASK)
+    voxels = nuclei.priors.voxels
+    before = white.take(voxels)
+    total = grey.take(voxels) + before
+    after = before + nuclei.priors.say * (total * nuclei.memberships[WHITE] - before)
+    grey.put(voxels, (total - after).clip(0))
+    white.put(voxels, after)
