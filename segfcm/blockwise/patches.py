@@ -1,6 +1,5 @@
 """The voxels that a run in memory would sample, each with its neighbours, cut from blocks."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segfcm.blockwise import blocks
 from segfcm.blockwise.overview import Mask, Overview
 from segfcm.grid import Grid
 from segfcm.io.zarr import Box
@@ -16,13 +14,11 @@ from segfcm.ndimage.subsampling import jittered, sample_stride, subsample
 from segfcm.parallel import map_threads
 from segfcm.pipeline import patches
 from segfcm.pipeline.preprocessed import as_volume
-from segfcm.progress import counted
 
 Points = NDArray[np.intp]
 """Voxels of the whole volume, shape (n, axes)."""
 
 _MOST_POINTS = 1 << 23
-_BLOCKS_AT_ONCE = 2  # More would need more memory on a machine with more cores.
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,57 +46,55 @@ def most_patches(overview: Overview, side: int, budget: int) -> int:
     return max(budget // (int(_size(overview, side).prod()) * overview.volume.channels), 8)
 
 
-def cut_patches(
-    overview: Overview,
-    read: Callable[[Box], tuple[NDArray[Any], Mask]],
-    points: Points,
-    side: int,
-    overlap: int,
-) -> tuple[NDArray[Any], Grid, Points]:
-    """The patches around `points` side by side, (channel, z, y, x), their grid and their points.
+class PatchCutter:
+    """Collects the patches around `points` from the overview's blocks, in any order."""
 
-    `read` gives a box's values, (channel, [z,] y, x), and its mask. Points outside are dropped.
-    A patch ends `overlap` voxels past the edge of its block.
-    """
-    shape, size = overview.volume.shape, _size(overview, side)
-    origins = points // overview.block * overview.block
+    def __init__(self, overview: Overview, points: Points, side: int) -> None:
+        self._points, self._size = points, _size(overview, side)
+        self._origins = points // overview.block * overview.block
+        self._steps = (1.0, *overview.volume.geometry.steps(points.shape[1]))[-3:]
+        # For each block: the numbers of its points, and their patches of the mask and each channel.
+        self._cuts: list[tuple[NDArray[Any], ...]] = []
 
-    def cut_block(box: Box) -> tuple[NDArray[Any], ...] | None:
-        """The numbers of the box's points, and their patches of the mask and of each channel."""
-        (own,) = np.nonzero((origins == [at.start for at in box]).all(axis=1))
-        if not len(own):
-            return None
-        values, mask = read(outer := blocks.widened(box, overlap, shape))
-        local = points[own] - [at.start for at in outer]
+    def points_in(self, block: Box) -> NDArray[np.intp]:
+        """The numbers of the points in one block."""
+        return np.flatnonzero((self._origins == [at.start for at in block]).all(axis=1))
+
+    def add(self, block: Box, outer: Box, values: NDArray[Any], mask: Mask) -> None:
+        """Cut from `values`, (channel, [z,] y, x), of `outer`, which is `block` or holds it.
+
+        A patch ends where `outer` does. Points outside the mask are dropped.
+        """
+        own = self.points_in(block)
+        local = self._points[own] - [at.start for at in outer]
         kept = mask[*local.T]
-        middles = [*[np.zeros(kept.sum(), np.intp)] * (3 - len(shape)), *local[kept].T]
-        return own[kept], *(patches.cut(as_volume(each), middles, size) for each in (mask, *values))
+        middles = [*[np.zeros(kept.sum(), np.intp)] * (3 - mask.ndim), *local[kept].T]
+        cuts = (patches.cut(as_volume(each), middles, self._size) for each in (mask, *values))
+        self._cuts.append((own[kept], *cuts))
 
-    parts = blocks.boxes(shape, overview.block)
-    found: list[tuple[NDArray[Any], ...]] = []
-    starts = range(0, len(parts), _BLOCKS_AT_ONCE)
-    for start in counted(starts, len(starts), "pairs of blocks sampled"):
-        found += filter(None, map_threads(cut_block, parts[start : start + _BLOCKS_AT_ONCE]))
-    used = np.sort(np.concatenate([numbers for numbers, *_ in found]))
-    # The patches lie in the order of their points, as the sample of a run in memory does.
-    inside = np.empty((*size[:2], len(used), size[2]), bool)
-    stack = np.empty((overview.volume.channels, *inside.shape), found[0][-1].dtype)
+    def side_by_side(self) -> tuple[NDArray[Any], Grid, Points]:
+        """Hand over the patches as one (channel, z, y, x) image, their grid and their points."""
+        size, found, self._cuts = self._size, self._cuts, []
+        used = np.sort(np.concatenate([numbers for numbers, *_ in found]))
+        # The patches lie in the order of their points, as the sample of a run in memory does.
+        inside = np.empty((*size[:2], len(used), size[2]), bool)
+        stack = np.empty((len(found[0]) - 2, *inside.shape), found[0][-1].dtype)
 
-    def place(cuts: tuple[NDArray[Any], ...]) -> None:
-        numbers, mask, *channels = cuts
-        places = np.searchsorted(used, numbers)
-        mask[..., -1] = False
-        inside[:, :, places] = np.moveaxis(mask, 0, 2)
-        for row, values in zip(stack, channels, strict=True):
-            np.copyto(values, 0, where=~mask)
-            row[:, :, places] = np.moveaxis(values, 0, 2)
+        def place(cuts: tuple[NDArray[Any], ...]) -> None:
+            numbers, mask, *channels = cuts
+            places = np.searchsorted(used, numbers)
+            mask[..., -1] = False
+            inside[:, :, places] = np.moveaxis(mask, 0, 2)
+            for row, values in zip(stack, channels, strict=True):
+                np.copyto(values, 0, where=~mask)
+                row[:, :, places] = np.moveaxis(values, 0, 2)
 
-    map_threads(place, found)
-    inside = inside.reshape(*size[:2], -1)
-    z, y, x = patches.patch_middle(size)
-    sample = np.ravel_multi_index((z, y, x + size[2] * np.arange(len(used))), inside.shape)
-    steps = (1.0, *overview.volume.geometry.steps(len(shape)))[-3:]
-    return stack.reshape(-1, *inside.shape), _PatchGrid(inside, steps, sample), points[used]
+        map_threads(place, found)
+        inside = inside.reshape(*size[:2], -1)
+        z, y, x = patches.patch_middle(size)
+        sample = np.ravel_multi_index((z, y, x + size[2] * np.arange(len(used))), inside.shape)
+        grid = _PatchGrid(inside, self._steps, sample)
+        return stack.reshape(-1, *inside.shape), grid, self._points[used]
 
 
 def _size(overview: Overview, side: int) -> patches.Size:

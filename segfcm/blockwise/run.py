@@ -19,7 +19,7 @@ from segfcm.api.segment import naming
 from segfcm.blockwise import blocks
 from segfcm.blockwise.apply import LABELS, MEMBERSHIPS, apply_in_blocks
 from segfcm.blockwise.overview import Overview
-from segfcm.blockwise.sampling import raw_stand_in, stand_in
+from segfcm.blockwise.sampling import fill_and_sample, raw_stand_in
 from segfcm.blockwise.store import PreprocessedStore
 from segfcm.config import Request, Settings, request
 from segfcm.config.idle import idle_settings
@@ -144,8 +144,8 @@ def _fit(
     fixed = {}
     if settings.denoise == "gaussian":
         fixed["denoise_width"] = gaussian_width(raw, settings)
-    store = PreprocessedStore(overview, settings.model_copy(update=fixed), raw, work)
-    image = stand_in(overview, settings, store, raw, points)
+    store = PreprocessedStore(overview, settings, raw, work)
+    image = fill_and_sample(overview, settings.model_copy(update=fixed), store, raw, points)
     projection = given.projection if given else None
     voxels = voxel_representation(image, settings, AuxiliaryInputs(), projection)
     model, record = fit_or_adapt(voxels, given)

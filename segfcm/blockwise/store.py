@@ -1,5 +1,6 @@
 """The preprocessed volume on disk, so that the fit and the prediction share one denoising."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -40,27 +41,34 @@ class PreprocessedStore:
             compressors=None,
             config={"write_empty_chunks": True},  # Looking for them costs more than it saves.
         )
-        reach, parts = blocks.stage_reach(settings, like), blocks.boxes(shape, overview.block)
+
+    def fill(
+        self,
+        overview: Overview,
+        settings: Settings,
+        watch: Callable[[Box, Box, NDArray[np.float32], Mask], None] = lambda *_: None,
+        overlap: int = 0,
+    ) -> None:
+        """Preprocess each block. `watch` gets its box, one `overlap` wider, its values and mask."""
+        shape, like = overview.volume.shape, self._like
+        reach = blocks.stage_reach(settings, like) + overlap + overlap % 2
+        parts = blocks.boxes(shape, overview.block)
         for box in counted(parts, len(parts), "blocks preprocessed"):
-            outer = blocks.widened(box, reach, shape)
+            outer, wider = blocks.widened(box, reach, shape), blocks.widened(box, overlap, shape)
             (image, mask), core = overview.read(outer), blocks.within(box, outer)
             if mask[core].any():
                 with quiet():
                     block = preprocess(image, settings, AuxiliaryInputs(mask), like.normalisation)
-                values = block.uncrop(to_host(block.values))[:, *core]
-                np.copyto(values, np.nan, where=~mask[core])
-                self._array[:, *box] = values
-
-    def read(self, box: Box) -> tuple[NDArray[np.float32], Mask]:
-        """The values in `box`, (channel, [z,] y, x) and 0 outside the mask, and the mask."""
-        values = np.asarray(self._array[:, *box])
-        outside = np.isnan(values[0])
-        np.copyto(values, 0, where=outside)
-        return values, ~outside
+                values, shown = block.uncrop(to_host(block.values)), blocks.within(wider, outer)
+                watch(box, wider, values[:, *shown], mask[shown])
+                np.copyto(values[:, *core], np.nan, where=~mask[core])
+                self._array[:, *box] = values[:, *core]
 
     def image(self, box: Box) -> PreprocessedImage:
         """`box` as an image of its own."""
-        (values, mask), like = self.read(box), self._like
+        values, like = np.asarray(self._array[:, *box]), self._like
+        np.copyto(values, 0, where=(outside := np.isnan(values[0])))
+        mask = ~outside
         grid = Grid(as_volume(mask), like.grid.steps)
         stack = self._device.upload(values.reshape(-1, *grid.mask.shape))
         return PreprocessedImage(stack, grid, like.colour, like.normalisation, shape=mask.shape)
