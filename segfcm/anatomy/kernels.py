@@ -126,11 +126,7 @@ def score(
                 slope_y += chance * along_y
                 slope_x += chance * along_x
             share = np.float32(1) / total
-            found[0, i], found[1, i], found[2, i] = (
-                slope_z * share,
-                slope_y * share,
-                slope_x * share,
-            )
+            found[0, i], found[1, i] = slope_z * share, slope_y * share
             found[2, i], found[3, i] = slope_x * share, total * np.float32(1 / 255)
             for k in range(classes):
                 sums[level, k] += joint[k] * share

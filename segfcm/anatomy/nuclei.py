@@ -12,6 +12,7 @@ from segfcm.anatomy.atlas import FLUID, GREY, LIMBIC, THALAMUS, WHITE, atlas_vol
 from segfcm.anatomy.warp import Warp, from_box
 from segfcm.fcm.samples import Samples
 from segfcm.grid import Grid
+from segfcm.ndimage.boxes import flat_indices
 from segfcm.ndimage.types import Floats
 
 _SLACK = 0.05  # Of the squared gap between grey and white, added to every squared distance.
@@ -57,8 +58,7 @@ def nucleus_priors(warp: Warp, grid: Grid) -> NucleusPriors:
     say = ((priors[THALAMUS:LIMBIC].sum(axis=0) - _NEAR) / (_WITHIN - _NEAR)).clip(0, 1)
     priors[FLUID] = 0  # Intensity alone tells fluid, so that a lacune stays fluid.
     priors[WHITE] += 0.01
-    z, y, x = np.ogrid[box]
-    voxels = ((z * grid.mask.shape[1] + y) * grid.mask.shape[2] + x)[where]
+    voxels = flat_indices(np.nonzero(where), box, grid.mask.shape)
     return NucleusPriors(voxels, np.square(priors, out=priors), cores, say)
 
 

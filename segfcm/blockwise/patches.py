@@ -51,6 +51,8 @@ class PatchCutter:
 
     def __init__(self, overview: Overview, points: Points, side: int) -> None:
         self._points, self._size = points, _size(overview, side)
+        self.reach = side // 2
+        """How far a patch extends past the block that its point lies in."""
         self._origins = points // overview.block * overview.block
         self._steps = (1.0, *overview.volume.geometry.steps(points.shape[1]))[-3:]
         # For each block: the numbers of its points, and their patches of the mask and each channel.

@@ -144,8 +144,8 @@ def _fit(
     fixed = {}
     if settings.denoise == "gaussian":
         fixed["denoise_width"] = gaussian_width(raw, settings)
-    store = PreprocessedStore(overview, settings, raw, work)
-    image = fill_and_sample(overview, settings.model_copy(update=fixed), store, raw, points)
+    store = PreprocessedStore(overview, settings.model_copy(update=fixed), raw, work)
+    image = fill_and_sample(overview, settings, store, raw, points)
     projection = given.projection if given else None
     voxels = voxel_representation(image, settings, AuxiliaryInputs(), projection)
     model, record = fit_or_adapt(voxels, given)

@@ -66,7 +66,7 @@ def fill_and_sample(
 ) -> PreprocessedImage:
     """Fill `store`. Return the stand-in after the stages, sampled at the same voxels as `raw`."""
     if points is None:
-        store.fill(overview, settings)
+        store.fill()
         whole = store.image(tuple(slice(0, size) for size in overview.volume.shape))
         values = np.ascontiguousarray(to_host(whole.values)[:, *raw.box])
         return replace(raw, values=beside(whole.values, values))
@@ -75,7 +75,7 @@ def fill_and_sample(
         side, budget = wide_side(overview.volume.shape), _ITERATED_VALUES
     used = subsample(np.arange(len(points)), most_patches(overview, side, budget))
     cutter = PatchCutter(overview, points[used], side)
-    store.fill(overview, settings, cutter.add, overlap=side // 2)
+    store.fill(cutter)
     values, grid, _ = cutter.side_by_side()
     clipped = None if raw.clipped is None else raw.clipped[used]
     return PreprocessedImage(values, grid, raw.colour, raw.normalisation, clipped)

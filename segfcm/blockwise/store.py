@@ -1,13 +1,12 @@
 """The preprocessed volume on disk, so that the fit and the prediction share one denoising."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from segfcm.blockwise import blocks
-from segfcm.blockwise.overview import Mask, Overview
+from segfcm.blockwise.overview import Overview
+from segfcm.blockwise.patches import PatchCutter
 from segfcm.config import Settings
 from segfcm.grid import Grid
 from segfcm.io.zarr import Box
@@ -28,6 +27,7 @@ class PreprocessedStore:
     ) -> None:
         import zarr
 
+        self._overview, self._settings = overview, settings
         self._like, self._device = like, on_device(settings.device)
         shape, channels = overview.volume.shape, overview.volume.channels
         chunks = [min(size, _CHUNK[len(shape)]) for size in overview.block]
@@ -42,32 +42,30 @@ class PreprocessedStore:
             config={"write_empty_chunks": True},  # Looking for them costs more than it saves.
         )
 
-    def fill(
-        self,
-        overview: Overview,
-        settings: Settings,
-        watch: Callable[[Box, Box, NDArray[np.float32], Mask], None] = lambda *_: None,
-        overlap: int = 0,
-    ) -> None:
-        """Preprocess each block. `watch` gets its box, one `overlap` wider, its values and mask."""
-        shape, like = overview.volume.shape, self._like
+    def fill(self, cutter: PatchCutter | None = None) -> None:
+        """Preprocess each block, and let `cutter` take its patches from it."""
+        overview, settings, like = self._overview, self._settings, self._like
+        shape, overlap = overview.volume.shape, cutter.reach if cutter else 0
         reach = blocks.stage_reach(settings, like) + overlap + overlap % 2
         parts = blocks.boxes(shape, overview.block)
         for box in counted(parts, len(parts), "blocks preprocessed"):
-            outer, wider = blocks.widened(box, reach, shape), blocks.widened(box, overlap, shape)
+            outer = blocks.widened(box, reach, shape)
             (image, mask), core = overview.read(outer), blocks.within(box, outer)
             if mask[core].any():
                 with quiet():
                     block = preprocess(image, settings, AuxiliaryInputs(mask), like.normalisation)
-                values, shown = block.uncrop(to_host(block.values)), blocks.within(wider, outer)
-                watch(box, wider, values[:, *shown], mask[shown])
+                values = block.uncrop(to_host(block.values))
+                if cutter:
+                    shown = blocks.within(wider := blocks.widened(box, overlap, shape), outer)
+                    cutter.add(box, wider, values[:, *shown], mask[shown])
                 np.copyto(values[:, *core], np.nan, where=~mask[core])
                 self._array[:, *box] = values[:, *core]
 
     def image(self, box: Box) -> PreprocessedImage:
         """`box` as an image of its own."""
         values, like = np.asarray(self._array[:, *box]), self._like
-        np.copyto(values, 0, where=(outside := np.isnan(values[0])))
+        outside = np.isnan(values[0])
+        np.copyto(values, 0, where=outside)
         mask = ~outside
         grid = Grid(as_volume(mask), like.grid.steps)
         stack = self._device.upload(values.reshape(-1, *grid.mask.shape))

@@ -2,7 +2,7 @@
 
 | Module | Holds |
 |---|---|
-| `boxes` | `bounding_box`, `faces`, `border` |
+| `boxes` | `bounding_box`, `flat_indices`, `faces`, `border` |
 | `filters` | `blur`, `LocalMean`, `wide_mean`, `correlate` |
 | `morphology` | `dilate`, `erode`, `close`, `spread`, `majority`, `between`, `surface` |
 | `components` | `Components`, `large_components`, `fill_holes` |

@@ -1,6 +1,7 @@
 """The box around a mask, and the faces of an array."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,14 @@ def bounding_box(mask: Mask, margin: float = 0, spacing: Spacing | None = None) 
         box.append(slice(max(first - extra, 0), min(last + 1 + extra, len(mask))))
         mask = np.asarray(mask[first : last + 1].any(axis=0))
     return tuple(box)
+
+
+def flat_indices(
+    places: Sequence[NDArray[np.intp]], box: Box, shape: Sequence[int]
+) -> NDArray[np.intp]:
+    """The flat indices, in an array of `shape`, of `places` along each axis of its `box`."""
+    shifted = tuple(at + (part.start or 0) for at, part in zip(places, box, strict=True))
+    return np.asarray(np.ravel_multi_index(shifted, shape))
 
 
 def faces(array: NDArray[Any]) -> list[NDArray[Any]]:

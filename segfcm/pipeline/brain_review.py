@@ -10,6 +10,7 @@ from segfcm.anatomy.placement import NoBrainError, Placement
 from segfcm.anatomy.tissues import contrast_of, match_clusters
 from segfcm.config import Settings
 from segfcm.image import Image
+from segfcm.ndimage.boxes import flat_indices
 from segfcm.partition import Partition
 from segfcm.pipeline.auxiliary import stated_contrast
 from segfcm.pipeline.brain_atlas import MOST_OUTSIDE
@@ -23,7 +24,7 @@ def review(
     assert prepared.atlas is not None
     placement, sample = prepared.atlas.placement, prepared.atlas.sample
     doubts = plausibility.placement_doubts(placement, image.geometry.oriented)
-    index = prepared.in_image(sample.index)
+    index = flat_indices(prepared.grid.places(sample.index), prepared.box, prepared.shape)
     memberships = partition.memberships.reshape(len(partition.memberships), -1).take(index, axis=1)
     shares = {}
     if sample.outside > MOST_OUTSIDE:

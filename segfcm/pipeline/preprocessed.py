@@ -67,14 +67,6 @@ class PreprocessedImage:
         map_threads(lambda at: np.copyto(inner[at], stack[at]), product(range(len(stack)), halves))
         return whole
 
-    def in_image(self, index: NDArray[np.intp]) -> NDArray[np.intp]:
-        """Flat indices of the grid as those of the whole image."""
-        z, y, x = (
-            at + (part.start or 0)
-            for at, part in zip(self.grid.places(index), self.box, strict=True)
-        )
-        return (z * self.shape[-2] + y) * self.shape[-1] + x
-
     def like_input(self, stack: NDArray[Any]) -> NDArray[Any]:
         """`uncrop`, with the channels last as in an `Image`."""
         whole = self.uncrop(stack)
