@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
-from typing import Generic, TypeVar
+from queue import SimpleQueue
+from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -20,6 +21,7 @@ VOXELS_PER_TASK = 1 << 17
 """Enough work to be worth handing to a thread."""
 
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
+_running: ContextVar["Deferred[Any] | None"] = ContextVar("deferred", default=None)
 
 
 def available_cores() -> int:
@@ -46,8 +48,8 @@ def limit_threads(threads: int | None) -> Iterator[None]:
 
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
-    # Keyed by process because threads do not survive a fork. Nested work stays on its thread.
-    return ThreadPoolExecutor(threads, "segfcm", initializer=_limit.set, initargs=(1,))
+    # Keyed by process because threads do not survive a fork.
+    return ThreadPoolExecutor(threads, "segfcm")
 
 
 def map_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
@@ -64,10 +66,11 @@ def map_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[
 
     def drain(own: int) -> None:
         rest = shares[own + 1 :] + shares[:own]
-        for take in (shares[own].popleft, *(share.pop for share in rest)):
-            with suppress(IndexError):  # That share is empty.
-                while True:
-                    attempt(take())
+        with limit_threads(1):  # Nested work stays on its thread.
+            for take in (shares[own].popleft, *(share.pop for share in rest)):
+                with suppress(IndexError):  # That share is empty.
+                    while True:
+                        attempt(take())
 
     def attempt(index: int) -> None:
         if errors and min(errors.copy()) < index:
@@ -79,13 +82,12 @@ def map_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[
             errors[index if isinstance(error, Exception) else -1] = error
 
     # The caller works too, since waking a thread takes as long as a short task.
-    pool = _pool(threads - 1, os.getpid())
-    others = [pool.submit(drain, share) for share in range(1, count)]
-    with limit_threads(1):
-        drain(0)
+    others = [Deferred(partial(drain, share)) for share in range(1, count)]
     for other in others:
-        if not other.cancel():
-            other.result()
+        other.start()
+    drain(0)
+    for other in others:
+        other.result()
     if errors:
         raise errors[min(errors)]
     return [outcomes[index] for index in range(len(items))]
@@ -108,23 +110,39 @@ class Deferred(Generic[Outcome]):
     """Work that is done once: by a spare thread after `start`, or else when it is asked for."""
 
     def __init__(self, work: Callable[[], Outcome]) -> None:
-        self._work = work
-        self._future: Future[Outcome] | None = None
+        self._work = [work]  # Whichever thread pops it does it.
+        self._future: Future[Outcome] = Future()
+        # What the work itself has started, and None once it has ended.
+        self._parts: SimpleQueue[Deferred[Any] | None] = SimpleQueue()
 
     def start(self) -> None:
-        """Begin on one of the threads that `map_threads` shares, if there is more than one."""
-        if self._future is None and (threads := thread_count()) > 1:
-            work = limit_threads(threads)(self._work)
-            self._future = _pool(threads - 1, os.getpid()).submit(work)
+        """Begin on a spare thread, if more than one is allowed."""
+        if (threads := thread_count()) > 1:
+            _pool(threads - 1, os.getpid()).submit(self._run_beside, threads)
+            if whole := _running.get():
+                whole._parts.put(self)
 
     def result(self) -> Outcome:
-        """What the work returns. If no thread has taken it up yet, this one does it."""
-        if self._future is None or self._future.cancel():
-            outcome = self._work()
-            self._future = Future()
-            self._future.set_result(outcome)
+        """What the work returns. This thread does it, or helps the one that has taken it up."""
+        self._run()
+        while not self._future.done() and (part := self._parts.get()):
+            part._run()
+        self._parts.put(None)  # Another thread may be waiting too.
         return self._future.result()
 
-    def forget(self) -> None:
-        """Free the result. It is computed again if it is asked for."""
-        self._future = None
+    def _run_beside(self, threads: int) -> None:
+        _limit.set(threads)
+        _running.set(self)
+        self._run()
+        _running.set(None)
+
+    def _run(self) -> None:
+        try:
+            work = self._work.pop()
+        except IndexError:
+            return
+        try:
+            self._future.set_result(work())
+        except BaseException as error:
+            self._future.set_exception(error)
+        self._parts.put(None)

@@ -1,6 +1,7 @@
 """Placing the atlas on a head, from its pose to the borders of the deep nuclei."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -77,7 +78,7 @@ class Placement:
     ct: bool
     """Whether the header says so or, failing that, the skull is brighter than the brain."""
 
-    @property
+    @cached_property
     def distortion(self) -> float:
         """The root mean square of the displacement, in mm: 3 to 6 on a head."""
         return float(np.sqrt(3 * np.square(self.warp.shifts).mean()))

@@ -98,37 +98,45 @@ def _chances(priors: Floats) -> Floats:
     return chances
 
 
-def membership_priors(warp: Warp, grid: Grid, order: Sequence[int], *, trust_mask: bool) -> Floats:
-    """The factor on each tissue's membership, (3, z, y, x), with row k for the tissue `order[k]`.
+def coarse_priors(warp: Warp, grid: Grid, *, trust_mask: bool) -> Floats:
+    """The factor on each tissue's membership, on blocks of `grid`, for `membership_priors`.
 
     It leaves the choice to intensity wherever a tissue is possible. It rules out grey matter deep
     in the white, white matter at the surface, and both outside the brain. CSF is possible
     everywhere, as an old infarct can be anywhere. With `trust_mask`, so is every tissue in any
     part of the mask that the atlas takes for no brain.
+
+    The shape is (4, z, y, x): CSF, grey matter, white matter, and white matter held more strictly.
     """
     blocks = block_sizes(grid.steps, _FINEST)
     shape = [-(-length // size) for length, size in zip(grid.mask.shape, blocks, strict=True)]
-    # Between CSF and cortex lie voxels of both, which pass for the tissue of middle intensity.
-    rare_white = _UNLIKELY_WHITE if order[1] == atlas.WHITE else _RARE_WHITE
-    coarse = np.empty((3, *shape), np.float32)
+    coarse = np.empty((4, *shape), np.float32)
 
     def fill(planes: slice, priors: Floats) -> None:
         fluid, cortex, white, nuclei = np.ascontiguousarray(priors[:, atlas.INTRACRANIAL].T)
-        rows = (1 - LEAN) + LEAN * _chances(priors)
+        leaning = (1 - LEAN) + LEAN * _chances(priors)
         outside = 1 - (fluid + cortex + white + nuclei)
         if trust_mask:
             cortex, white = cortex + outside, white + outside
         else:  # On T2, bone is nearest to white matter.
             white = white * np.square(np.square(1 - outside))
-        rows[1] *= np.square(((cortex + nuclei) / _RARE_GREY).clip(0.02, 1))
-        rows[2] *= np.square((white / rare_white).clip(0.02, 1))
-        for layer, tissue in zip(coarse, order, strict=True):
-            layer[planes] = rows[tissue].reshape(-1, *shape[1:])
+        rows = coarse[:, planes].reshape(4, -1)
+        rows[0] = leaning[0]
+        rows[1] = leaning[1] * np.square(((cortex + nuclei) / _RARE_GREY).clip(0.02, 1))
+        for row, rare in zip(rows[2:], (_RARE_WHITE, _UNLIKELY_WHITE), strict=True):
+            row[:] = leaning[2] * np.square((white / rare).clip(0.02, 1))
 
     warp.after(from_blocks(blocks)).map_priors(atlas_volume("head"), np.ones(shape, bool), fill)
+    return coarse
+
+
+def membership_priors(coarse: Floats, grid: Grid, order: Sequence[int]) -> Floats:
+    """`coarse_priors` on the voxels, (3, z, y, x), with row k for the tissue `order[k]`."""
+    # Between CSF and cortex lie voxels of both, which pass for the tissue of middle intensity.
+    layers = coarse[0], coarse[1], coarse[3 if order[1] == atlas.WHITE else 2]
     found = np.empty((3, *grid.mask.shape), np.float32)
-    for layer, out in zip(coarse, found, strict=True):
-        enlarge(layer, blocks, out.shape, out)
+    for tissue, out in zip(order, found, strict=True):
+        enlarge(layers[tissue], block_sizes(grid.steps, _FINEST), out.shape, out)
     return found
 
 

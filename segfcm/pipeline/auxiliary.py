@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 
 from segfcm.config import Settings
 from segfcm.image import Image
+from segfcm.parallel import Deferred
 
 if TYPE_CHECKING:
     from segfcm.anatomy.placement import Placement
+    from segfcm.anatomy.warp import Warp
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,8 @@ class AuxiliaryInputs:
     """The colour of each number in `corrections`, if they were painted in colours."""
     placement: "Placement | None" = None
     """The atlas on the input, if it has been placed already."""
+    deep_warp: "Deferred[Warp] | None" = None
+    """`placement.deep_warp()`, which a run may begin before it needs it."""
 
 
 def stated_contrast(image: Image, settings: Settings) -> str | None:

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segfcm.config import Settings
-from segfcm.config.settings import MASK_WORDS
 from segfcm.fcm.samples import Centers
 from segfcm.image import Image
 from segfcm.kernels import Array, beside, to_host
 from segfcm.model import Model
+from segfcm.parallel import Deferred
 from segfcm.pipeline.auxiliary import AuxiliaryInputs
 from segfcm.pipeline.preprocessed import PreprocessedImage
 from segfcm.pipeline.sample import Sample
@@ -53,10 +53,13 @@ def with_atlas(image: Image, settings: Settings, auxiliary: AuxiliaryInputs) -> 
         return auxiliary
     if settings.contrast == "ct":
         placement = replace(placement, ct=True)
+    if settings.tissues != "brain":
+        return replace(auxiliary, mask=intracranial_mask(image, placement), placement=None)
+    deep_warp = Deferred(placement.deep_warp)
+    if _guides(settings):
+        deep_warp.start()  # Masking and normalising leave threads idle.
     mask = intracranial_mask(image, placement) if extract else auxiliary.mask
-    return replace(
-        auxiliary, mask=mask, placement=placement if settings.tissues == "brain" else None
-    )
+    return replace(auxiliary, mask=mask, placement=placement, deep_warp=deep_warp)
 
 
 def local_field(
@@ -68,7 +71,7 @@ def local_field(
     from segfcm.anatomy.gain import fit_local_field
 
     if _guiding_atlas(image, settings):
-        atlas.deep.start()  # The fits of the field and of the centres leave threads idle.
+        atlas.read_ahead()  # The fits of the field and of the centres leave threads idle.
     return fit_local_field(stack, image.grid, atlas.sample, atlas.placement.gain, atlas.to_gain)
 
 
@@ -92,19 +95,7 @@ def priors(image: PreprocessedImage, settings: Settings) -> NDArray[np.float32] 
     levels = tissue_levels(image.at(atlas.sample.index)[:1], atlas.sample.chances)
     if levels is None:
         return None
-    return priors_in_order(image, settings, levels[:, 0].argsort().tolist())
-
-
-def priors_in_order(
-    image: PreprocessedImage, settings: Settings, order: list[int]
-) -> NDArray[np.float32]:
-    """The priors of the tissues with these places in `anatomy.names.TISSUES`."""
-    from segfcm.anatomy.tissues import membership_priors
-
-    assert image.atlas is not None
-    # A CT's mask ends at the bone, which the atlas cannot improve on.
-    exact = settings.mask not in MASK_WORDS or image.atlas.placement.ct
-    return membership_priors(image.atlas.warp, image.grid, order, trust_mask=exact)
+    return atlas.priors(levels[:, 0].argsort().tolist())
 
 
 def expected_centers(sample: Sample, settings: Settings) -> Centers | None:
@@ -138,6 +129,4 @@ def with_nuclei(image: PreprocessedImage, model: Model, memberships: Array) -> A
         return memberships
     clusters = np.argsort(tissues).tolist()
     add_nuclei(found[clusters[1]], found[clusters[2]], nuclei_of(image, model, clusters))
-    if {"structures", "fractions"}.isdisjoint(model.settings.maps):
-        atlas.deep.forget()  # The run's peak of memory comes next.
     return beside(memberships, found)

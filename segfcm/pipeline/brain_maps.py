@@ -12,7 +12,7 @@ from segfcm.errors import InputError
 from segfcm.image import Image
 from segfcm.kernels import to_host
 from segfcm.partition import Partition, Table
-from segfcm.pipeline.brain_atlas import nuclei_of, priors_in_order
+from segfcm.pipeline.brain_atlas import nuclei_of
 from segfcm.pipeline.preprocessed import PreprocessedImage, as_volume
 
 
@@ -48,9 +48,9 @@ def structures_of(
 def fractions_of(prepared: PreprocessedImage, partition: Partition) -> NDArray[np.float32]:
     """The share of each voxel that each cluster fills, by the first channel."""
     fractions = mixing_fractions(to_host(prepared.values)[0], partition.model.levels[:, 0])
-    if tissues := _tissues_of(prepared, partition):
+    if prepared.atlas and (tissues := _tissues_of(prepared, partition)):
         # What intensity gives to a tissue that cannot be there goes by the memberships.
-        possible = priors_in_order(prepared, partition.model.settings, tissues)
+        possible = prepared.atlas.priors(tissues)
         fractions *= np.minimum(possible / (1 - LEAN), 1, out=possible)
         del possible  # It is as large as the result.
         rest = (1 - fractions.sum(axis=0)).clip(0)

@@ -7,6 +7,7 @@ import numpy as np
 
 from segfcm.config import Settings
 from segfcm.config.features import POINTWISE_FEATURES
+from segfcm.config.settings import MASK_WORDS
 from segfcm.fcm.seeding import TooFewValuesError
 from segfcm.grid import Grid
 from segfcm.image import Image
@@ -83,10 +84,13 @@ def normalise(
         further=further,
         warnings=(*warnings, *notes),
     )
-    if auxiliary.placement:
+    if auxiliary.placement and auxiliary.deep_warp:
         from segfcm.anatomy.on_grid import AtlasOnGrid
 
-        prepared = replace(prepared, atlas=AtlasOnGrid(auxiliary.placement, grid, box))
+        # A CT's mask ends at the bone, which the atlas cannot improve on.
+        exact = settings.mask not in MASK_WORDS or auxiliary.placement.ct
+        atlas = AtlasOnGrid(auxiliary.placement, auxiliary.deep_warp, grid, box, trust_mask=exact)
+        prepared = replace(prepared, atlas=atlas)
     if given is None:
         _require_distinct_values(prepared, settings)
     if colour or given is normalisation:  # A block of a large volume is never sampled.

@@ -56,13 +56,15 @@ class Sample:
 
     def subset(self, index: NDArray[np.intp], weights: NDArray[Any]) -> "Sample":
         """`take`, plus some units of each seed and of each range that `index` would miss."""
-        kinds = [self.seeds == number for number in self.drawn]
-        if self.priors is not None:
+        taken, kinds = self.take(index, weights), [self.seeds == number for number in self.drawn]
+        if self.priors is not None and taken.priors is not None:
             inside = True if self.grid is None else self.grid.mask.reshape(-1)
-            kinds += [(row > 0) & inside for row in self.priors if not row[index].any()]
-        index = np.concatenate([index, *(subsample(np.flatnonzero(k), _RARE) for k in kinds)])
-        extra = np.full(len(index) - len(weights), NEGLIGIBLE * weights.max())
-        return self.take(index, np.concatenate([weights, extra]))
+            kinds += [(row > 0) & inside for row in self.priors[~taken.priors.any(axis=1)]]
+        if not kinds:
+            return taken
+        rare = np.concatenate([subsample(np.flatnonzero(kind), _RARE) for kind in kinds])
+        slight = np.full(len(rare), NEGLIGIBLE * weights.max())
+        return Sample.joined([taken, self.take(rare, slight)])
 
     def inside(self) -> "Sample":
         """The units that count."""

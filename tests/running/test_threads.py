@@ -1,4 +1,5 @@
 import threading
+import time
 
 import pytest
 
@@ -49,8 +50,40 @@ def test_with_one_thread_deferred_work_waits_until_it_is_asked_for_and_runs_once
     assert not ran
     assert deferred.result() == deferred.result() == 7
     assert ran == [threading.current_thread()]
-    deferred.forget()
-    assert (deferred.result(), len(ran)) == (7, 2)
+
+
+def test_a_thread_that_waits_for_deferred_work_helps_with_it():
+    begun, both = threading.Event(), threading.Barrier(2, timeout=10)
+
+    def work():
+        begun.set()
+        return map_threads(lambda _: both.wait(), range(2))
+
+    deferred = Deferred(work)
+    with limit_threads(2):
+        deferred.start()
+        assert begun.wait(10)
+        assert sorted(deferred.result()) == [0, 1]
+
+
+def test_several_threads_can_wait_for_the_same_work():
+    deferred = Deferred(lambda: time.sleep(0.05) or object())
+    with limit_threads(4):
+        assert len(set(map_threads(lambda _: deferred.result(), range(4)))) == 1
+
+
+@pytest.mark.parametrize("threads", [2, 3])
+def test_deferred_and_nested_work_keep_to_the_limit(threads):
+    def spread(_=None):
+        seen = map_threads(lambda _: time.sleep(0.002) or threading.get_ident(), range(8))
+        return set(seen)
+
+    others = [Deferred(spread), Deferred(spread)]
+    with limit_threads(threads):
+        for other in others:
+            other.start()
+        seen = [*map_threads(spread, range(3)), *(other.result() for other in others)]
+    assert len(set().union(*seen)) <= threads
 
 
 def test_started_work_runs_beside_the_caller_and_both_can_use_threads():
