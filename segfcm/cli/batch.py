@@ -38,7 +38,7 @@ def run(words: list[str]) -> int:
     add("--fit-on", metavar="CASE", help="Fit one model on this case, and apply it to each.")
     add("--dry-run", action="store_true", help="List the cases and their files; write nothing.")
     parser.add_settings()
-    flags = parser.parse_intermixed_args(words)
+    flags = parser.parse_with_inputs(words)
     asked = requested(flags)
     choices = flags.include, flags.exclude, flags.truth, flags.cohort, flags.fit_on
     batch = _found(flags.inputs, flags.output, asked, *choices)

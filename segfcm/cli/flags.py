@@ -2,7 +2,8 @@
 
 import argparse
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 from segfcm.config import Request, Settings, request
@@ -11,6 +12,7 @@ from segfcm.config.resolve import unknown
 from segfcm.errors import SettingsError
 
 _REPEATABLE = ("channel", "priors")
+_SETS = ("features", "feature_weights", "anchors", "ranges", "maps")
 _MOST_USED = "preset clusters mask channel maps lesions objects seeds corrections report format"
 
 
@@ -33,6 +35,16 @@ class Parser(argparse.ArgumentParser):
             raise SettingsError(unknown("flag", stray[1], self._option_string_actions))
         raise SettingsError(f"{message}; see {self.prog} --help")
 
+    def parse_with_inputs(self, words: list[str]) -> argparse.Namespace:
+        """Parse flags among several `inputs`. A flag's second value must not pass for one."""
+        flags = self.parse_intermixed_args(words)
+        settings = {each.flag: each for group in described_groups().values() for each in group}
+        words = [part for word in words for part in _flag_and_value(word)]
+        for flag, value, after in zip(words, words[1:], words[2:], strict=False):
+            if flag in settings and len(flags.inputs) > 1 and Path(after) in flags.inputs:
+                _refuse_second_value(settings[flag], value, after, flags.inputs)
+        return flags
+
     def add_settings(self, only: Collection[str] | None = None) -> None:
         """Add a flag for each setting, or for `only` those."""
         groups = described_groups()
@@ -45,6 +57,34 @@ class Parser(argparse.ArgumentParser):
                     section.add_argument(left[name].flag, **_flag_options(left.pop(name)))
         if only is None:
             self.epilog = "The defaults are those of the scan preset. Other presets change some."
+
+
+class _Join(argparse.Action):
+    """A list whose flag may be repeated. An empty value clears it."""
+
+    def __call__(self, parser: Any, flags: argparse.Namespace, value: Any, _: Any = None) -> None:
+        before = getattr(flags, self.dest)
+        setattr(flags, self.dest, f"{before},{value}" if before and value else value)
+
+
+def _flag_and_value(word: str) -> list[str]:
+    return word.split("=", 1) if word.startswith("--") else [word]
+
+
+def _refuse_second_value(
+    setting: Described, value: str, after: str, inputs: Sequence[Path]
+) -> None:
+    """Raise if the input `after`, which follows the setting's `value`, was meant for it too."""
+    flag, form = setting.flag, setting.value_name or ""
+    if setting.name in _REPEATABLE and Path(after) in inputs[1:]:
+        raise SettingsError(
+            f"{flag} takes one file; write {flag} {value} {flag} {after}, "
+            "or name all the inputs before the flags"
+        )
+    if ("," in form or ":" in form) and not Path(after).exists():
+        raise SettingsError(
+            f"{after!r} is no input, and {flag} takes one word with no space in it: {flag} {form}"
+        )
 
 
 def requested(flags: argparse.Namespace) -> Request:
@@ -63,5 +103,7 @@ def _flag_options(setting: Described) -> dict[str, Any]:
     options = {"help": text.replace("%", "%%")}
     if setting.value_name is None:
         return options | {"action": argparse.BooleanOptionalAction}
-    action = "append" if setting.name in _REPEATABLE else "store"
+    action = (
+        "append" if setting.name in _REPEATABLE else _Join if setting.name in _SETS else "store"
+    )
     return options | {"action": action, "metavar": setting.value_name}

@@ -35,7 +35,7 @@ def run(words: list[str]) -> int:
     )
     parser.add_argument("--version", action="version", version=f"segfcm {__version__}")
     parser.add_settings()
-    flags = parser.parse_intermixed_args(words)
+    flags = parser.parse_with_inputs(words)
     asked, (path, *others) = requested(flags), flags.inputs
     if others:
         from segfcm.cli.batch import run_several

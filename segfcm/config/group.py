@@ -34,6 +34,8 @@ def _pairs(value: Any) -> Any:
 
 
 def _ends(value: Any) -> Any:
+    if isinstance(value, str) and value.count(":") != 1:
+        raise ValueError("give both ends with a colon, as in 50:100")
     return value.split(":") if isinstance(value, str) else value
 
 
