@@ -71,8 +71,8 @@ def settings_page() -> str:
     page = [
         f"<!-- {NOTICE} -->\n# Settings\n",
         "Each flag is also a keyword of `segment` and a key of a pipeline, with `_` for `-`.\n"
-        "`--no-NAME` turns a switch off. A list is one word with commas; `--maps`, `--features`,\n"
-        "`--feature-weights`, `--anchors` and `--ranges` may also be repeated.\n"
+        "`--no-NAME` turns a switch off. A list is one word with commas. A flag that lists names\n"
+        "or labels may also be repeated.\n"
         "The defaults are those of `scan`; the other\n"
         "[presets](../segfcm/presets) change some. [Methods](methods.md) lists each `--method`.",
     ]

@@ -12,7 +12,7 @@ from segfcm.config.resolve import unknown
 from segfcm.errors import SettingsError
 
 _REPEATABLE = ("channel", "priors")
-_SETS = ("features", "feature_weights", "anchors", "ranges", "maps")
+_SETS = ("features", "feature_weights", "anchors", "ranges", "maps", "objects", "cutout")
 _MOST_USED = "preset clusters mask channel maps lesions objects seeds corrections report format"
 
 
@@ -36,13 +36,13 @@ class Parser(argparse.ArgumentParser):
         raise SettingsError(f"{message}; see {self.prog} --help")
 
     def parse_with_inputs(self, words: list[str]) -> argparse.Namespace:
-        """Parse flags among several `inputs`. A flag's second value must not pass for one."""
+        """Parse flags among several `inputs`. A value too many must not pass for one."""
         flags = self.parse_intermixed_args(words)
         settings = {each.flag: each for group in described_groups().values() for each in group}
         words = [part for word in words for part in _flag_and_value(word)]
-        for flag, value, after in zip(words, words[1:], words[2:], strict=False):
-            if flag in settings and len(flags.inputs) > 1 and Path(after) in flags.inputs:
-                _refuse_second_value(settings[flag], value, after, flags.inputs)
+        for at, flag in enumerate(words):
+            if flag in settings and len(flags.inputs) > 1:
+                _refuse_extra_value(settings[flag], words[at + 1 :], flags.inputs)
         return flags
 
     def add_settings(self, only: Collection[str] | None = None) -> None:
@@ -71,20 +71,20 @@ def _flag_and_value(word: str) -> list[str]:
     return word.split("=", 1) if word.startswith("--") else [word]
 
 
-def _refuse_second_value(
-    setting: Described, value: str, after: str, inputs: Sequence[Path]
-) -> None:
-    """Raise if the input `after`, which follows the setting's `value`, was meant for it too."""
-    flag, form = setting.flag, setting.value_name or ""
-    if setting.name in _REPEATABLE and Path(after) in inputs[1:]:
+def _refuse_extra_value(setting: Described, rest: list[str], inputs: Sequence[Path]) -> None:
+    """Raise if the first input among the words after a flag was meant as a value of it."""
+    flag, form = setting.flag, setting.value_name
+    extra = rest[1:2] if form else rest[:1]
+    if not extra or (path := Path(extra[0])) not in inputs:
+        return
+    if setting.name in _REPEATABLE and path in inputs[1:]:
         raise SettingsError(
-            f"{flag} takes one file; write {flag} {value} {flag} {after}, "
+            f"{flag} takes one file; write {flag} {rest[0]} {flag} {path}, "
             "or name all the inputs before the flags"
         )
-    if ("," in form or ":" in form) and not Path(after).exists():
-        raise SettingsError(
-            f"{after!r} is no input, and {flag} takes one word with no space in it: {flag} {form}"
-        )
+    if not path.exists():
+        usage = f"one word with no space, {form}" if form else f"no value; --no-{flag[2:]} is off"
+        raise SettingsError(f"{path}: is no input that exists, and {flag} takes {usage}")
 
 
 def requested(flags: argparse.Namespace) -> Request:

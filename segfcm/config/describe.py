@@ -15,8 +15,8 @@ _VALUE_NAMES = {
     "feature_weights": "NAME=WEIGHT,...",
     "anchors": "LABEL=VALUE,...",
     "ranges": "LABEL=LOW:HIGH,...",
-    "objects": "LABEL",
-    "cutout": "LABEL",
+    "objects": "LABEL,...",
+    "cutout": "LABEL,...",
 }
 
 

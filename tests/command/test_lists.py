@@ -27,6 +27,7 @@ def workplace(tmp_path, monkeypatch):
         ("--anchors 1=40 --anchors=3=200", "anchors", {"1": 40, "3": 200}),
         ("--ranges 1=0:90 --ranges 3=120:255", "ranges", {"1": [0, 90], "3": [120, 255]}),
         ("--anchors 1=40 --anchors= --anchors 3=200", "anchors", {"3": 200}),
+        ("--cutout 1 --cutout 3", "cutout", [1, 3]),
         ("--spacing 1,1 --spacing 2,2", "spacing", [2, 2]),
     ],
 )
@@ -41,15 +42,17 @@ def test_a_repeated_flag_adds_to_a_set_and_replaces_a_value(flags, name, expecte
     [
         ("a.png --channel b.png c.png", "--channel b.png --channel c.png"),
         ("a.png --priors=b.png c.png", "--priors b.png --priors c.png"),
-        ("a.png --maps uncertainty corrected", "--maps NAME,..."),
-        ("--maps uncertainty, corrected a.png", "--maps NAME,..."),
-        ("a.png --spacing 1 2", "--spacing [Z,]Y,X"),
-        ("a.png --window -10 100", "--window LOW:HIGH"),
+        ("a.png --maps uncertainty corrected", "--maps takes one word"),
+        ("--maps uncertainty, corrected a.png", "NAME,..."),
+        ("a.png --objects 1 2", "LABEL,..."),
+        ("a.png --mrf false", "--no-mrf"),
+        ("a.png --spacing 1 2", "[Z,]Y,X"),
+        ("a.png --window -10 100", "LOW:HIGH"),
         ("a.png --window -10,100", "with a colon"),
         ("a.png --ranges 1=50", "with a colon"),
     ],
 )
-def test_a_second_value_is_not_taken_for_an_input(command, words, advice, capsys):
+def test_a_value_too_many_is_not_taken_for_an_input(command, words, advice, capsys):
     assert main(f"{command} {words} -o out".split()) == 2
     assert advice in capsys.readouterr().err
     assert not Path("out").exists()
