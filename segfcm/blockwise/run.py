@@ -53,6 +53,17 @@ class BlockwiseResult:
     warnings: tuple[str, ...]
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _OverviewResult(Result):
+    """The result on a volume's overview, with the clusters' sizes in the `whole` volume."""
+
+    whole: tuple[Cluster, ...]
+
+    @property
+    def clusters(self) -> tuple[Cluster, ...]:
+        return self.whole
+
+
 def segment_blockwise(
     image: Any,
     /,
@@ -95,7 +106,7 @@ def run_blockwise(
     arrays: Mapping[str, Any] = {},
     channel_axis: Any = io.UNSET,
 ) -> Result:
-    """Write the result folder. Return the result on the overview, with the whole volume's sizes."""
+    """Write the result folder. Return the result on the overview."""
     asked, given_model = with_model(asked, arrays)
     settings = asked.settings()
     blocks.check_local(settings)
@@ -123,8 +134,8 @@ def run_blockwise(
             found = described(image, (), labels, crisp, model, record, notes)
             names = (mask and mask.path, settings.model not in arrays and settings.model)
             job = Job(image, settings, auxiliary, tuple(Path(name) for name in names if name))
-            result = Result(**vars(found), job=job)
-            vars(result)["clusters"] = cluster_table(found, volume.geometry, totals.counts)
+            whole = cluster_table(found, volume.geometry, totals.counts)
+            result = _OverviewResult(**vars(found), job=job, whole=whole)
             view.write_overlay(scratch / "overlay.png", result)
             write_record(
                 *(scratch, folder, job, found, result.clusters),
