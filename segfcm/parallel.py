@@ -6,7 +6,7 @@ Work is cut by its size alone, never by the thread count, so results do not depe
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, partial
@@ -65,11 +65,11 @@ def map_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[
     shares = [deque(range(*ends)) for ends in pairwise(edges)]
 
     def drain(own: int) -> None:
-        rest = shares[own + 1 :] + shares[:own]
         with limit_threads(1):  # Nested work stays on its thread.
-            for take in (shares[own].popleft, *(share.pop for share in rest)):
-                with suppress(IndexError):  # That share is empty.
-                    while True:
+            for share in shares[own:] + shares[:own]:
+                take = share.popleft if share is shares[own] else share.pop
+                with suppress(IndexError):  # Another thread took the last item.
+                    while share:
                         attempt(take())
 
     def attempt(index: int) -> None:
@@ -111,7 +111,9 @@ class Deferred(Generic[Outcome]):
 
     def __init__(self, work: Callable[[], Outcome]) -> None:
         self._work = [work]  # Whichever thread pops it does it.
-        self._future: Future[Outcome] = Future()
+        # No Future, since its locks slow the many short forks of a registration.
+        self._outcome: list[Outcome] = []
+        self._error: BaseException | None = None
         # What the work itself has started, and None once it has ended.
         self._parts: SimpleQueue[Deferred[Any] | None] = SimpleQueue()
 
@@ -125,10 +127,12 @@ class Deferred(Generic[Outcome]):
     def result(self) -> Outcome:
         """What the work returns. This thread does it, or helps the one that has taken it up."""
         self._run()
-        while not self._future.done() and (part := self._parts.get()):
+        while part := self._parts.get():
             part._run()
-        self._parts.put(None)  # Another thread may be waiting too.
-        return self._future.result()
+        self._parts.put(None)  # For the next thread that asks.
+        if self._error is not None:
+            raise self._error
+        return self._outcome[0]
 
     def _run_beside(self, threads: int) -> None:
         _limit.set(threads)
@@ -142,7 +146,7 @@ class Deferred(Generic[Outcome]):
         except IndexError:
             return
         try:
-            self._future.set_result(work())
+            self._outcome.append(work())
         except BaseException as error:
-            self._future.set_exception(error)
+            self._error = error
         self._parts.put(None)

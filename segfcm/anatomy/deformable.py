@@ -16,7 +16,7 @@ from segfcm.anatomy.warp import Warp, from_blocks, resample
 from segfcm.ndimage.filters import blur
 from segfcm.ndimage.resampling import block_sizes
 from segfcm.ndimage.types import Floats, Mask
-from segfcm.parallel import map_threads
+from segfcm.parallel import VOXELS_PER_TASK, limit_threads, map_threads
 
 _DAMPING = 0.01  # Added to the squared slope, per mm², so that faint evidence moves little.
 _MOMENTUM = 0.6
@@ -63,6 +63,7 @@ def deform(values: Floats, where: Mask, warp: Warp, level: Level) -> Warp:
     def forces(slab: _Slab) -> Floats:
         places = warp.places(slab.where, volume, slab.first)
         scores, counts = mixture.score(volume, places[None], slab.bins, histograms[None])
+        sums[:, slab.planes] = 0  # By the thread that adds to them, so that they are in its cache.
         kernels.pool(scores[0], slab.cells, sums.reshape(4, -1))
         return counts[0]
 
@@ -76,14 +77,15 @@ def deform(values: Floats, where: Mask, warp: Warp, level: Level) -> Warp:
             shifts[row] = blur(shifts[row] + velocity[row], level.elastic, spacing)
         return None
 
+    sums = np.zeros((4, *shape), np.float32)
     gain: Floats | None = None
     # The first two steps only learn the histograms and the gain.
     for step in range(-2, level.steps):
-        sums = np.zeros((4, *shape), np.float32)
         counts = np.sum(map_threads(forces, halves[step % 2]), axis=0)
         histograms = mixture.histograms_of(counts) @ ties.T
         if step >= -1:
-            gain = map_threads(update, range(4))[3]
+            with limit_threads(1 if sums.size < VOXELS_PER_TASK else None):
+                gain = map_threads(update, range(4))[3]
     return warp
 
 
@@ -92,6 +94,8 @@ class _Slab:
     """The samples of some whole planes of cells, so that no two threads add to one cell."""
 
     first: int
+    planes: slice
+    """Those of the cells."""
     where: Mask
     bins: kernels.Bytes
     cells: np.ndarray
@@ -113,7 +117,8 @@ def _halves(
     def slab(rows: Mask, planes: slice) -> _Slab:
         kept = where[planes] & rows[planes]
         cells = (z[planes, None, None] * shape[1] + y[:, None]) * shape[2] + x
-        return _Slab(planes.start, kept, binning(values[planes][kept]), cells[kept])
+        own = slice(planes.start // blocks[0], -(-planes.stop // blocks[0]))
+        return _Slab(planes.start, own, kept, binning(values[planes][kept]), cells[kept])
 
     parts = map(slice, edges, edges[1:])
     return [
