@@ -28,11 +28,17 @@ class AtlasOnGrid:
         trust_mask: bool,
     ) -> None:
         self.placement, self._deep_warp, self._grid, self._box = placement, deep_warp, grid, box
-        to_image = from_box(box)
-        self.warp, self.to_gain = placement.warp.after(to_image), placement.to_gain @ to_image
+        self.warp = placement.warp.after(from_box(box))
+        self.to_gain = placement.to_gain @ from_box(box)
+        self._trust_mask = trust_mask
+        self.forget()
+
+    def forget(self) -> None:
+        """Free what `priors` and `nuclei` have read. It is read again if it is asked for."""
+        # Bound methods would make a cycle, which keeps the grid alive after the run.
+        grid, trust_mask = self._grid, self._trust_mask
         self._coarse = Deferred(partial(coarse_priors, self.warp, grid, trust_mask=trust_mask))
-        # A closure over `self` would be a cycle, which keeps the grid alive after the run.
-        self._nuclei = Deferred(lambda: nucleus_priors(deep_warp.result().after(to_image), grid))
+        self._nuclei = Deferred(partial(_read_nuclei, self._deep_warp, grid, self._box))
 
     def read_ahead(self) -> None:
         """Let spare threads begin on `priors` and `nuclei`. Neither depends on the clusters."""
@@ -57,3 +63,7 @@ class AtlasOnGrid:
     @property
     def nuclei(self) -> NucleusPriors:
         return self._nuclei.result()
+
+
+def _read_nuclei(deep_warp: Deferred[Warp], grid: Grid, box: Box) -> NucleusPriors:
+    return nucleus_priors(deep_warp.result().after(from_box(box)), grid)

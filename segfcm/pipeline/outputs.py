@@ -46,6 +46,8 @@ class Output(NamedTuple):
     """How `io.write_map` stores it."""
     pointwise: bool = False
     """It depends on a voxel's own memberships alone, so it can be made in blocks."""
+    reads_priors: bool = False
+    """It needs the atlas's priors, which a run otherwise frees before its peak of memory."""
 
 
 def _bias_field(run: Run) -> Product:
@@ -93,8 +95,8 @@ def _regions(run: Run) -> Product:
 
 OUTPUTS = {
     "lesions": Output(_lesions, "scalar"),
-    "structures": Output(_structures, "labels"),
-    "fractions": Output(_fractions, "memberships"),
+    "structures": Output(_structures, "labels", reads_priors=True),
+    "fractions": Output(_fractions, "memberships", reads_priors=True),
     "bias_field": Output(_bias_field, "scalar"),
     "corrected": Output(_corrected, "scalar"),
     "uncertainty": Output(lambda run: Product(run.partition.uncertainty()), "scalar", True),

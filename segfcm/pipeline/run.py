@@ -31,10 +31,12 @@ def partition(
     image: Image, settings: Settings, auxiliary: AuxiliaryInputs, given: Model | None = None
 ) -> Partition:
     """Segment `image`. With a `given` model, apply that instead of fitting."""
-    wanted_outputs(settings)  # It refuses what cannot be made, before the work.
+    outputs = wanted_outputs(settings)  # It refuses what cannot be made, before the work.
     road = _cut_out if strokes.marks_one_object(settings, auxiliary.seeds) else _fit_and_predict
     prepared, model, record, memberships = road(image, settings, auxiliary, given)
     memberships = TISSUES[settings.tissues].refine(prepared, model, memberships)
+    if prepared.atlas and not any(output.reads_priors for output in outputs.values()):
+        prepared.atlas.forget()
     labels, memberships = on_input_grid(memberships, prepared)
     names = prepared.classes.names if prepared.classes else None
     found = described(
