@@ -1,5 +1,6 @@
 """What the benchmarks share: clocks, peak memory and Markdown tables."""
 
+import ctypes
 import re
 import subprocess
 import sys
@@ -25,11 +26,12 @@ def seconds(call: Callable[[], object], repeats: int = 3) -> float:
 
 
 def peak_bytes(call: Callable[[], object]) -> int:
-    """How far `call` raises this process's resident memory. Linux only."""
+    """How far `call` raises this process's resident memory. Linux with glibc only."""
 
     def status(name: str) -> int:
         return 1024 * int(re.search(rf"{name}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
+    ctypes.CDLL(None).malloc_trim(0)  # Or the call would reuse freed memory unseen.
     Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
     before = status("VmRSS")
     call()

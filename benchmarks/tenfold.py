@@ -77,9 +77,7 @@ def main():
     usual = list(measured(1))
     for (name, voxels, taken, memory), (*_, longer, more) in zip(usual, measured(10), strict=True):
         large = f"{duration(longer)} ({longer / taken:.1f}x)", f"{more / 1e6:,.0f} MB"
-        # A small call reuses memory that the process already holds.
-        added = f"{memory / 1e6:,.0f} MB" if voxels > 5e6 else ""
-        row(name, f"{voxels / 1e6:.0f} M", duration(taken), added, *large)
+        row(name, f"{voxels / 1e6:.0f} M", duration(taken), f"{memory / 1e6:,.0f} MB", *large)
 
 
 if __name__ == "__main__":
