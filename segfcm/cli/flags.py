@@ -38,10 +38,12 @@ class Parser(argparse.ArgumentParser):
     def parse_with_inputs(self, words: list[str]) -> argparse.Namespace:
         """Parse flags among several `inputs`. A value too many must not pass for one."""
         flags = self.parse_intermixed_args(words)
+        if len(flags.inputs) == 1:
+            return flags
         settings = {each.flag: each for group in described_groups().values() for each in group}
         words = [part for word in words for part in _flag_and_value(word)]
         for at, flag in enumerate(words):
-            if flag in settings and len(flags.inputs) > 1:
+            if flag in settings:
                 _refuse_extra_value(settings[flag], words[at + 1 :], flags.inputs)
         return flags
 
